@@ -1,0 +1,1 @@
+"""From an adapter to attributions and figures."""

@@ -1,0 +1,1 @@
+"""Backbones, and the judges built on them."""

@@ -1,0 +1,1 @@
+"""Figures and attributions, laid out for people."""
