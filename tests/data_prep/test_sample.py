@@ -1,0 +1,123 @@
+import hashlib
+import re
+from collections import Counter
+
+import pytest
+
+from whowhen.data_prep.faults import Fault, Run, inject
+from whowhen.data_prep.sample import sample_logs
+from whowhen.data_prep.sample.build import sample_cases
+from whowhen.data_prep.sample.script import result_of
+from whowhen.trajectory import Step
+
+CASES = sample_cases()
+LOGS = [case.log for case in CASES]
+GOOD, BAD = Step("A", "good"), Step("A", "bad")
+
+
+def test_logs_are_the_same_everywhere():
+    assert sample_logs() == LOGS
+    rows = [(log.id, log.task, log.label, [(s.agent, s.content) for s in log.steps]) for log in LOGS]
+    # A new digest means that anything trained or measured on the sample is out of date.
+    assert hashlib.sha256(repr(rows).encode()).hexdigest()[:16] == "f6d79644b4264ed6"
+
+
+def test_logs_are_marked_synthetic_and_have_unique_ids():
+    assert len({log.id for log in LOGS}) == len(LOGS) == 72
+    for log in LOGS:
+        assert log.synthetic is True
+        assert log.subset == "sample"
+        assert re.fullmatch(r"sample/[a-z]+-\d+-\d", log.id)
+
+
+def test_each_task_has_two_different_faulty_runs():
+    assert len({log.task for log in LOGS}) == len({log.task_id for log in LOGS}) == 36
+    for first, second in zip(LOGS[::2], LOGS[1::2], strict=True):
+        assert (first.task_id, first.task) == (second.task_id, second.task)
+        assert first.label.reason != second.label.reason
+
+
+def test_replay_shows_every_label_to_be_decisive():
+    for case in CASES:
+        log, at = case.log, case.log.label.step
+        clean = case.replay({})
+        assert clean.succeeded
+        assert log.correct_answer in clean.steps[-1].content
+        assert result_of(log.steps[-1].content) != result_of(log.correct_answer)
+        assert log.steps[at].agent == log.label.agent
+        # The faulty step alone accounts for everything after it.
+        assert case.replay({at: log.steps[at]}) == Run(log.steps, False)
+        for corrected in range(at + 1):
+            pinned = {at: log.steps[at], **dict(enumerate(log.steps[:corrected]))}
+            pinned[corrected] = clean.steps[corrected]
+            assert case.replay(pinned).succeeded == (corrected == at)
+
+
+def test_labels_vary():
+    steps = Counter(log.label.step for log in LOGS)
+    agents = Counter(log.label.agent for log in LOGS)
+    from_end = Counter(len(log.steps) - log.label.step for log in LOGS)
+    assert set(steps) >= set(range(8))
+    assert len(agents) >= 10
+    for counts in (steps, agents, from_end):
+        assert max(counts.values()) < 0.22 * len(LOGS)
+    kinds = Counter(case.kind for case in CASES)
+    assert set(kinds) == {"guess", "stale", "waived", "misread", "slip"}
+    assert min(kinds.values()) >= 10
+
+
+def test_logs_are_short_and_vary_in_length():
+    for team in ("pricing", "trip", "stock"):
+        lengths = {len(log.steps) for log in LOGS if team in log.id}
+        assert len(lengths) >= 4
+        assert lengths <= set(range(5, 12))
+    assert 50_000 < sum(len(log.task) + sum(len(step.content) for step in log.steps) for log in LOGS) < 70_000
+
+
+def test_text_does_not_mention_the_label():
+    for log in LOGS:
+        for step in log.steps:
+            assert not re.search(r"fault|inject|misread|miscalc|mistake|wrong|[{}#]", step.content, re.I)
+            assert log.label.reason not in step.content
+
+
+def test_no_word_marks_the_decisive_step():
+    anywhere, decisive = Counter(), Counter()
+    for log in LOGS:
+        for number, step in enumerate(log.steps):
+            words = set(re.findall(r"[a-z']+", step.content.lower()))
+            anywhere.update(words)
+            if number == log.label.step:
+                decisive.update(words)
+    assert [word for word, n in decisive.items() if n > 0.1 * len(LOGS) and n > 0.6 * anywhere[word]] == []
+
+
+@pytest.mark.parametrize("extreme", [min, max])
+def test_length_does_not_mark_the_decisive_step(extreme):
+    hits = sum(extreme(log.steps, key=lambda s: len(s.content)) == log.steps[log.label.step] for log in LOGS)
+    assert hits < 0.25 * len(LOGS)
+
+
+@pytest.mark.parametrize(
+    ("succeeds", "clean_succeeded", "kept"),
+    [
+        pytest.param(lambda pinned: pinned[2] == GOOD, True, True, id="decisive"),
+        pytest.param(lambda pinned: pinned[2] == GOOD, False, False, id="clean run fails"),
+        pytest.param(lambda pinned: True, True, False, id="harmless"),
+        pytest.param(lambda pinned: False, True, False, id="correction does not help"),
+        pytest.param(lambda pinned: pinned[2] == GOOD or 1 not in pinned, True, False, id="earlier cure"),
+    ],
+)
+def test_inject_keeps_only_a_decisive_fault(succeeds, clean_succeeded, kept):
+    def replay(pinned):
+        return Run(tuple(pinned.get(number, GOOD) for number in range(4)), succeeds(pinned))
+
+    run = inject(replay, Run((GOOD,) * 4, clean_succeeded), Fault(2, BAD))
+    assert run == (Run((GOOD, GOOD, BAD, GOOD), False) if kept else None)
+
+
+@pytest.mark.parametrize("position", [-1, 1])
+def test_inject_refuses_a_step_outside_the_run(position):
+    clean = Run((GOOD,), True)
+    with pytest.raises(ValueError, match="outside"):
+        inject(lambda _: clean, clean, Fault(position, BAD))
