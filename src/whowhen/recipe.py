@@ -1,0 +1,221 @@
+"""Recipes: everything that decides a result, checked before any work starts."""
+
+import difflib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from whowhen.bundled import RECIPES
+from whowhen.errors import InputError, gist
+from whowhen.files import read_text
+from whowhen.strategies import strategy_name
+
+# The most that a step's number, speaker and separators, or the task's headings, can take.
+HEADER_TOKENS = 48
+
+T = TypeVar("T")
+
+
+def _no_booleans(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _distinct(values: list[T]) -> list[T]:
+    if len(set(values)) < len(values):
+        raise ValueError("should name each value once")
+    return values
+
+
+Whole = Annotated[int, BeforeValidator(_no_booleans), Field(ge=0, lt=2**32)]
+Count = Annotated[Whole, Field(ge=1)]
+Number = Annotated[float, BeforeValidator(_no_booleans), Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[Number, Field(gt=0)]
+Several = Annotated[
+    list[T],
+    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+    Field(min_length=1),
+    AfterValidator(_distinct),
+]
+Projection = Literal["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return {} if value is None else value
+        for key in value:
+            if key not in cls.model_fields:
+                near = difflib.get_close_matches(str(key).lower(), cls.model_fields, n=1)
+                cure = f"Did you mean {near[0]!r}?" if near else f"Use one of {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown key {key!r}. {cure}")
+        return value
+
+
+class InputSettings(Section):
+    task_tokens: Annotated[Count, Field(ge=8)] = 96
+    step_tokens: Count = 192
+    full_steps: Count = 10
+    min_step_tokens: Annotated[Count, Field(ge=8)] = 32
+    window_tokens: Count = 1024
+    prompt_tokens: Count = 8000
+    show_answer: bool = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.min_step_tokens > self.step_tokens:
+            raise ValueError(f"min_step_tokens should be at most step_tokens ({self.step_tokens})")
+        needed = self.task_tokens * (1 + self.show_answer) + self.step_tokens + 2 * HEADER_TOKENS
+        if self.window_tokens < needed:
+            raise ValueError(f"window_tokens should be at least {needed}, to hold the task and one step")
+        return self
+
+
+class HeadSettings(Section):
+    layers: Annotated[Several[Count], AfterValidator(sorted)] = [10, 15, 20]
+    text_penalties: Several[Positive] = [100.0, 300.0, 1000.0, 3000.0, 10000.0, 100000.0]
+    structure_penalties: Several[Positive] = [0.3, 1.0, 3.0, 10.0, 30.0]
+    inner_folds: Annotated[Count, Field(ge=2)] = 4
+
+
+class LoraSettings(Section):
+    last_layers: Count = 4
+    r: Count = 8
+    lora_alpha: Count = 16
+    lora_dropout: Annotated[Number, Field(lt=1)] = 0.0
+    target_modules: Several[Projection] = [
+        *("q_proj", "k_proj", "v_proj", "o_proj"),
+        *("gate_proj", "up_proj", "down_proj"),
+    ]
+
+
+class TrainingSettings(Section):
+    """Named as in `transformers.TrainingArguments`, which receives them."""
+
+    num_train_epochs: Number = 1.0
+    learning_rate: Positive = 5e-4
+    gradient_accumulation_steps: Count = 4
+    warmup_steps: Whole = 0
+    weight_decay: Number = 0.0
+    max_grad_norm: Positive = 1.0
+    lr_scheduler_type: Literal["linear", "cosine", "constant"] = "linear"
+
+
+class ProtocolSettings(Section):
+    folds: Annotated[Count, Field(ge=2)] = 5
+    seeds: Several[Whole] = [0]
+    strategies: Several[Annotated[str, AfterValidator(strategy_name)]] = [
+        *("all_at_once", "step_by_step", "binary_search")
+    ]
+    shuffle_text: bool = False
+
+
+class Hardware(Section):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+
+
+class Recipe(Section):
+    kind: Literal["classifier"] = "classifier"
+    model: Annotated[str, Field(min_length=1)]
+    revision: str | None = None
+    data: str | None = None
+    input: InputSettings = InputSettings()
+    head: HeadSettings = HeadSettings()
+    lora: LoraSettings = LoraSettings()
+    training: TrainingSettings = TrainingSettings()
+    protocol: ProtocolSettings = ProtocolSettings()
+    hardware: Hardware = Hardware()
+
+    @model_validator(mode="after")
+    def _lora_fits(self) -> Self:
+        if self.lora.last_layers > self.head.layers[-1]:
+            raise ValueError(
+                f"lora.last_layers should be at most the top of head.layers ({self.head.layers[-1]})"
+            )
+        return self
+
+    def record(self) -> dict[str, Any]:
+        """What results and adapters store. They identify their data by its hash, not by its path."""
+        return self.model_dump(mode="json", exclude={"data"})
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # PyYAML would silently keep the last of two equal keys.
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value!r} appears twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _parse_yaml(text: str, source: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or gist(error)
+        raise InputError(f"{source}{place}: broken YAML ({problem}). Repair it.") from None
+
+
+def _override(settings: dict[str, Any], override: str) -> None:
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise InputError(
+            f"{override!r} is not an override. Write KEY=VALUE, as in training.num_train_epochs=2."
+        )
+    *sections, name = key.strip().split(".")
+    for section in sections:
+        if not isinstance(settings.get(section), dict):
+            settings[section] = {}
+        settings = settings[section]
+    settings[name] = _parse_yaml(value, override)
+
+
+def check_recipe(settings: Any, source: str) -> Recipe:
+    try:
+        return Recipe.model_validate(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ", key " + ".".join(map(str, first["loc"])) if first["loc"] else ""
+        problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
+        if first["type"] == "missing":
+            problem = "missing. Name a Hub id or a folder, as in `model: Qwen/Qwen2.5-0.5B-Instruct`"
+        elif first["type"] == "model_type":
+            problem = "should hold `key: value` settings"
+        elif not isinstance(first["input"], dict) and first["input"] is not None:
+            problem += f" (got {first['input']!r})"
+        raise InputError(f"{source}{place}: {problem}{'' if problem.endswith('?') else '.'}") from None
+
+
+def load_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
+    built_in = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
+    path = built_in.get(name_or_path.lower(), Path(name_or_path))
+    if not path.is_file():
+        raise InputError(f"{name_or_path}: no such recipe. Pass a YAML file or one of {', '.join(built_in)}.")
+    settings = _parse_yaml(read_text(path), name_or_path)
+    if isinstance(settings, dict):
+        for override in overrides:
+            _override(settings, override)
+    return check_recipe(settings, f"{name_or_path} with its overrides" if overrides else name_or_path)

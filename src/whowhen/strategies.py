@@ -1,0 +1,146 @@
+"""The searches. Each hands the judge only the excerpt that its definition allows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from whowhen.errors import InputError
+from whowhen.trajectory import Attribution, Excerpt, Trajectory
+
+SUSPECT_MASS = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    reason: str | None = None
+    tokens: int = 0  # without those already counted since `begin`
+    unfamiliar: bool | None = None
+
+
+@dataclass(frozen=True)
+class Choice(Reply):
+    """`step` is None for no answer. Without `agent`, the step's speaker is meant."""
+
+    step: int | None
+    agent: str | None = None
+    scores: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class Verdict(Reply):
+    """`yes` is None for no answer. `probability` is that of yes, from a judge that knows it."""
+
+    yes: bool | None
+    probability: float | None = None
+
+
+class Judge(Protocol):
+    def begin(self) -> None:
+        """A new search starts, so nothing that was read before counts as reused."""
+
+    def which_step(self, excerpt: Excerpt) -> Choice:
+        """Which step of this whole log is the decisive error?"""
+
+    def is_error(self, excerpt: Excerpt) -> Verdict:
+        """Is the last of these steps the decisive error?"""
+
+    def which_half(self, excerpt: Excerpt, mid: int) -> Verdict:
+        """Is the decisive error in the first half, up to and including step `mid`?"""
+
+
+@dataclass(frozen=True)
+class Finding:
+    step: int | None
+    replies: Sequence[Reply]
+    scores: Sequence[float] | None
+    agent: str | None = None
+
+
+def midpoint(lo: int, hi: int) -> int:
+    return lo + (hi - lo) // 2
+
+
+def all_at_once(log: Excerpt, judge: Judge) -> Finding:
+    choice = judge.which_step(log)
+    step = choice.step if choice.step in range(len(log.steps)) else None
+    return Finding(step, [choice], choice.scores, choice.agent)
+
+
+def step_by_step(log: Excerpt, judge: Judge) -> Finding:
+    verdicts: list[Verdict] = []
+    found = None
+    for step in range(len(log.steps)):
+        verdicts.append(judge.is_error(log.segment(0, step)))
+        if verdicts[-1].yes is not False:
+            found = step if verdicts[-1].yes else None
+            break
+    known = [verdict.probability for verdict in verdicts if verdict.probability is not None]
+    unread = [0.0] * (len(log.steps) - len(known))
+    return Finding(found, verdicts, known + unread if len(known) == len(verdicts) else None)
+
+
+def binary_search(log: Excerpt, judge: Judge) -> Finding:
+    lo, hi = 0, log.end
+    verdicts: list[Verdict] = []
+    scores = [1 / len(log.steps)] * len(log.steps)
+    while lo < hi:
+        mid = midpoint(lo, hi)
+        verdict = judge.which_half(log.segment(lo, hi), mid)
+        verdicts.append(verdict)
+        if verdict.yes is None:
+            return Finding(None, verdicts, None)
+        if verdict.probability is not None:
+            mass = sum(scores[lo : hi + 1])
+            scores[lo : mid + 1] = [mass * verdict.probability / (mid + 1 - lo)] * (mid + 1 - lo)
+            scores[mid + 1 : hi + 1] = [mass * (1 - verdict.probability) / (hi - mid)] * (hi - mid)
+        lo, hi = (lo, mid) if verdict.yes else (mid + 1, hi)
+    return Finding(lo, verdicts, scores if all(v.probability is not None for v in verdicts) else None)
+
+
+STRATEGIES: dict[str, Callable[[Excerpt, Judge], Finding]] = {
+    "all_at_once": all_at_once,
+    "step_by_step": step_by_step,
+    "binary_search": binary_search,
+}
+
+
+def strategy_name(text: str) -> str:
+    name = text.strip().lower().replace("-", "_")
+    if name not in STRATEGIES:
+        raise InputError(f"There is no strategy {text!r}. Use one of {', '.join(STRATEGIES)}.")
+    return name
+
+
+def ranking(step: int | None, scores: Sequence[float]) -> list[int]:
+    """Every step: the answer first, then by score, then in the log's order."""
+    return sorted(range(len(scores)), key=lambda index: (index != step, -scores[index]))
+
+
+def _suspects(step: int | None, scores: Sequence[float]) -> tuple[int, ...]:
+    suspects, wanted = [], SUSPECT_MASS * sum(scores)
+    for index in ranking(step, scores):
+        suspects.append(index)
+        wanted -= scores[index]
+        if wanted <= 0:
+            break
+    return tuple(suspects)
+
+
+def search(log: Trajectory, judge: Judge, strategy: str, show_answer: bool = False) -> Attribution:
+    strategy = strategy_name(strategy)
+    if not log.steps:
+        raise InputError(f"{log.id}: the log has no steps. Give it at least one.")
+    judge.begin()
+    found = STRATEGIES[strategy](Excerpt.of(log, show_answer), judge)
+    last = found.replies[-1] if found.replies else Reply()
+    return Attribution(
+        id=log.id,
+        strategy=strategy,
+        agent=None if found.step is None else found.agent or log.steps[found.step].agent,
+        step=found.step,
+        reason=None if found.step is None else last.reason,
+        tokens=sum(reply.tokens for reply in found.replies),
+        scores=None if found.scores is None else tuple(found.scores),
+        suspects=None if found.scores is None else _suspects(found.step, found.scores),
+        unfamiliar=last.unfamiliar,
+    )
