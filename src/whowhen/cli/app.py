@@ -1,0 +1,54 @@
+"""The `whowhen` command."""
+
+import logging
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from whowhen.cli import experiments, logs
+from whowhen.errors import InputError
+from whowhen.report.text import printable
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command("run")(experiments.run)
+app.command("prepare")(experiments.prepare)
+app.command("train")(experiments.train)
+app.command("eval")(experiments.evaluate)
+app.command("score")(experiments.score)
+app.command("attribute")(logs.attribute)
+app.command("show")(logs.show)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("whowhen"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Find which agent failed a multi-agent run, and at which step."""
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
+        print(prefix + printable(record.getMessage()), file=sys.stderr)
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
+    logger = logging.getLogger("whowhen")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.INFO)
+    try:
+        app(prog_name="whowhen")
+    except InputError as error:
+        logger.error("%s", error)
+        sys.exit(2)

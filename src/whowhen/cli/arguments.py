@@ -1,0 +1,33 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DATA_HELP = "A file, a folder, who-and-when (the Hub) or sample (bundled)."
+RECIPE_HELP = "A YAML file, or a built-in name such as quickstart or classifier-cpu."
+
+RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help=RECIPE_HELP)]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Recipe settings, as in training.num_train_epochs=2."),
+]
+Data = Annotated[str, typer.Option("--data", metavar="DATA", help=DATA_HELP)]
+RecipeData = Annotated[
+    str | None, typer.Option("--data", metavar="DATA", help=f"{DATA_HELP} Default: the recipe's.")
+]
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new or empty folder.")]
+ModelName = Annotated[
+    str | None,
+    typer.Option("--model", metavar="MODEL", help="An adapter folder. Default: the released adapter."),
+]
+Cache = Annotated[
+    Path | None,
+    typer.Option("--cache", metavar="DIR", help="Keep the frozen layers' output here, for later commands."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help=DATA_HELP)]
+Ids = Annotated[
+    list[str] | None, typer.Option("--id", metavar="ID", help="Only the log with this id. Repeatable.")
+]

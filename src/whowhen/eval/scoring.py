@@ -1,0 +1,128 @@
+"""From predictions and labels to figures. A log without a prediction counts as wrong."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from whowhen.errors import InputError
+from whowhen.eval.metrics import NO_STEP, AttributionAccuracy, accuracies, mean_with_interval
+from whowhen.eval.predictions import Prediction, matched
+from whowhen.strategies import ranking
+from whowhen.trajectory import Attribution, Trajectory, label_of, same_agent
+
+logger = logging.getLogger(__name__)
+
+Pairs = list[tuple[Trajectory, Attribution]]
+
+
+def by_subset(logs: Sequence[Trajectory]) -> dict[str, list[Trajectory]]:
+    names = sorted({log.subset or "" for log in logs})
+    unnamed = "other logs" if len(names) > 1 else "all logs"
+    return {name or unnamed: [log for log in logs if (log.subset or "") == name] for name in names}
+
+
+def by_strategy(predictions: Sequence[Prediction]) -> dict[str, list[Prediction]]:
+    groups: dict[str, list[Prediction]] = {}
+    for prediction in predictions:
+        groups.setdefault(prediction.answer.strategy, []).append(prediction)
+    return groups
+
+
+def _pairs(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> Pairs:
+    """Each log with its answer, once for each seed."""
+    answers = {(p.seed, p.answer.id): p.answer for p in predictions}
+    return [
+        (log, answers.get((seed, log.id)) or Attribution(id=log.id, strategy="", agent=None, step=None))
+        for seed in dict.fromkeys(p.seed for p in predictions)
+        for log in logs
+    ]
+
+
+def _top3(answer: Attribution) -> list[int]:
+    return ranking(answer.step, answer.scores)[:3] if answer.scores else list(answer.suspects or ())[:3]
+
+
+def figures(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> dict[str, Any]:
+    """The figures of one strategy, as means over seeds."""
+    pairs = _pairs(predictions, logs)
+    result = AttributionAccuracy(keep_in_memory=True).compute(
+        predictions=[
+            {"agent": a.agent or "", "step": NO_STEP if a.step is None else a.step, "top3": _top3(a)}
+            for _, a in pairs
+        ],
+        references=[
+            {"agent": label_of(log).agent, "step": label_of(log).step, "task": log.task_id}
+            for log, _ in pairs
+        ],
+    )
+    flags = [answer.unfamiliar is True for _, answer in pairs if answer.unfamiliar is not None]
+    return {
+        "n": len(logs),
+        **result,
+        "tokens": fmean(answer.tokens for _, answer in pairs),
+        "unfamiliar": fmean(flags) if flags else None,
+    }
+
+
+def chance(logs: Sequence[Trajectory]) -> dict[str, Any]:
+    """What a uniformly random step scores on average. Exact, so that no lucky draw is reported."""
+    hits: dict[str, Sequence[float]] = {
+        "agent": [fmean(same_agent(step.agent, label_of(log).agent) for step in log.steps) for log in logs],
+        "step": [1 / len(log.steps) for log in logs],
+    }
+    return {
+        "n": len(logs),
+        **accuracies(hits, [log.task_id for log in logs]),
+        "top3_accuracy": fmean(min(1, 3 / len(log.steps)) for log in logs),
+        "no_answer": 0.0,
+        "tokens": 0.0,
+        "unfamiliar": None,
+    }
+
+
+def step_gain(
+    ours: Sequence[Prediction], theirs: Sequence[Prediction], logs: Sequence[Trajectory]
+) -> dict[str, Any]:
+    """The paired difference in step accuracy, which is far more exact than the two intervals suggest."""
+
+    def hits(predictions: Sequence[Prediction]) -> list[float]:
+        flat = [answer.step == label_of(log).step for log, answer in _pairs(predictions, logs)]
+        return [fmean(flat[index :: len(logs)]) for index in range(len(logs))]
+
+    differences = [a - b for a, b in zip(hits(ours), hits(theirs), strict=True)]
+    gain, interval = mean_with_interval(differences, [log.task_id for log in logs])
+    return {"gain": gain, "interval": interval}
+
+
+def score(
+    predictions: Sequence[Prediction], logs: Sequence[Trajectory], source: Path, strategy: str | None = None
+) -> dict[str, Any]:
+    """The `score` record: one strategy's figures on all logs, then each strategy's on each subset."""
+    groups = by_strategy(matched(predictions, logs, str(source)))
+    if strategy is None:
+        strategy = "all_at_once" if "all_at_once" in groups else next(iter(groups))
+    strategy = strategy.strip().lower().replace("-", "_")
+    if strategy not in groups:
+        raise InputError(
+            f"{source}: no prediction has the strategy {strategy!r}. Use one of {', '.join(groups)}."
+        )
+    for name, group in groups.items():
+        if missing := len({log.id for log, answer in _pairs(group, logs) if not answer.strategy}):
+            logger.warning(
+                "%s: %d of %d logs have no prediction (%s) and count as wrong.",
+                source,
+                missing,
+                len(logs),
+                name,
+            )
+    return {
+        **figures(groups[strategy], logs),
+        "strategy": strategy,
+        "rows": [
+            {"subset": subset, "strategy": name, **figures(group, own)}
+            for subset, own in by_subset(logs).items()
+            for name, group in groups.items()
+        ],
+    }

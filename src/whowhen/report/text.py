@@ -1,0 +1,57 @@
+"""Logs and attributions as plain text for a terminal."""
+
+import re
+import textwrap
+
+from whowhen.trajectory import Attribution, Trajectory
+
+# Control codes, and the marks that reorder text.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def _excerpt(text: str, length: int) -> str:
+    line = " ".join(text.split())
+    return printable(line if len(line) <= length else f"{line[: length - 3]}...")
+
+
+def _title(log: Trajectory) -> str:
+    return f"{_excerpt(log.id, 200)} ({len(log.steps)} steps{', synthetic' * log.synthetic})"
+
+
+def _label(log: Trajectory) -> list[str]:
+    if log.label is None:
+        return []
+    reason = f": {_excerpt(log.label.reason, 300)}" if log.label.reason else ""
+    return [f"  Label: step {log.label.step}, {_excerpt(log.label.agent, 80)}{reason}"]
+
+
+def log_text(log: Trajectory) -> str:
+    lines = [_title(log), f"  Task: {_excerpt(log.task, 1000)}", *_label(log)]
+    for number, step in enumerate(log.steps):
+        lines.append(f"  Step {number}, {_excerpt(step.speaker, 80)}:")
+        lines.append(textwrap.indent(printable(step.content.strip()), "      "))
+    return "\n".join(lines) + "\n"
+
+
+def attribution_text(log: Trajectory, answer: Attribution) -> str:
+    def named(step: int) -> str:
+        score = f" (score {answer.scores[step]:.2f})" if answer.scores else ""
+        return f"step {step}, {_excerpt(log.steps[step].agent, 80)}{score}"
+
+    lines = [_title(log), f"  Task: {_excerpt(log.task, 200)}"]
+    if answer.step is None:
+        lines.append(f"  No answer: {answer.strategy} settled on no step.")
+    else:
+        lines += [
+            f"  Suspect: {named(answer.step)}",
+            f"      {_excerpt(log.steps[answer.step].content, 400)}",
+        ]
+    if others := [step for step in answer.suspects or () if step != answer.step][:3]:
+        lines.append(f"  Next: {'; '.join(map(named, others))}")
+    if answer.unfamiliar:
+        lines.append("  This log is unlike those that the model was trained on, so distrust the answer.")
+    return "\n".join(lines + _label(log)) + "\n"
