@@ -218,4 +218,8 @@ def load_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
     if isinstance(settings, dict):
         for override in overrides:
             _override(settings, override)
-    return check_recipe(settings, f"{name_or_path} with its overrides" if overrides else name_or_path)
+    recipe = check_recipe(settings, f"{name_or_path} with its overrides" if overrides else name_or_path)
+    if (folder := Path(recipe.model).expanduser()).is_dir():
+        # An adapter must find its base model from any working directory.
+        return recipe.model_copy(update={"model": str(folder.resolve())})
+    return recipe

@@ -41,14 +41,16 @@ class _Messages(logging.Handler):
         print(prefix + printable(record.getMessage()), file=sys.stderr)
 
 
-def main() -> None:
+def main(*command: str) -> None:
+    """A launcher passes the command that it stands for."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # or each retry of a download is a message
     logger = logging.getLogger("whowhen")
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)
     try:
-        app(prog_name="whowhen")
+        app([*command, *sys.argv[1:]], prog_name="whowhen")
     except InputError as error:
         logger.error("%s", error)
         sys.exit(2)

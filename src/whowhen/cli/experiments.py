@@ -24,13 +24,15 @@ from whowhen.data_prep.sources import read_corpus
 from whowhen.data_prep.splits import folds_of, require_tasks
 from whowhen.errors import InputError
 from whowhen.eval.predictions import PREDICTIONS_FILE, read_predictions
-from whowhen.files import new_folder, require_unused, write_bytes, write_json
+from whowhen.files import new_folder, read_text, require_unused, write_bytes, write_json
 from whowhen.models.locate import locate
 from whowhen.recipe import Recipe, load_recipe
 from whowhen.report.tables import report, tables
 from whowhen.strategies import STRATEGIES, strategy_name
 
 logger = logging.getLogger(__name__)
+
+METRICS_FILE, TABLE_FILE = "metrics.json", "table.md"
 
 
 def _inputs(recipe_name: str, overrides: list[str] | None, data: str | None) -> tuple[Recipe, Corpus]:
@@ -43,8 +45,8 @@ def _inputs(recipe_name: str, overrides: list[str] | None, data: str | None) -> 
 
 def _report(folder: Path, metrics: dict[str, Any]) -> None:
     text = report(metrics)
-    write_json(folder / "metrics.json", metrics)
-    write_bytes(folder / "table.md", text.encode())
+    write_json(folder / METRICS_FILE, metrics)
+    write_bytes(folder / TABLE_FILE, text.encode())
     print(text)
 
 
@@ -63,11 +65,14 @@ def run(
     logs = corpus.labelled()
     splits = {seed: folds_of(corpus, logs, recipe.protocol.folds, seed) for seed in recipe.protocol.seeds}
     out = out or Path("runs") / Path(recipe_name).stem
-    from whowhen.eval.protocol import cross_validate
-    from whowhen.models.state_cache import open_cache
+    from whowhen.eval.protocol import claim, cross_validate
 
-    with open_cache(cache) as states:
-        _report(out, cross_validate(recipe, logs, splits, out, states))
+    claim(out, recipe, logs, splits)
+    if all((out / name).exists() for name in (PREDICTIONS_FILE, METRICS_FILE, TABLE_FILE)):
+        print(read_text(out / TABLE_FILE))
+        logger.info("%s: every fold is already done, and nothing was changed.", out)
+        return
+    _report(out, cross_validate(recipe, logs, splits, out, cache))
     logger.info("Wrote %s", out)
 
 

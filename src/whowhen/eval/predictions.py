@@ -1,6 +1,7 @@
 """Prediction files: ours to write, anyone's to read."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -100,6 +101,9 @@ def matched(predictions: Sequence[Prediction], logs: Sequence[Trajectory], sourc
             found.append(replace(prediction, answer=replace(prediction.answer, id=log_id)))
         else:
             unknown.add(given)
+    runs = Counter((p.answer.id, p.answer.strategy, p.seed) for p in found)
+    if repeated := [log_id for (log_id, *_), count in runs.items() if count > 1]:
+        raise InputError(f"{source}: {repeated[0]!r} is predicted twice, in two letter cases. Keep one.")
     if not found:
         raise InputError(
             f"{source}: no id matches a labelled log. It has ids like {predictions[0].answer.id!r}, "

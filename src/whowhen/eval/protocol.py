@@ -2,6 +2,7 @@
 
 import logging
 import resource
+import shutil
 import sys
 import time
 from collections.abc import Sequence
@@ -34,7 +35,7 @@ _COST_FILE = "cost.json"
 Splits = dict[int, dict[str, int]]  # seed, task id, fold
 
 
-def _claim(out: Path, recipe: Recipe, logs: Sequence[Trajectory], splits: Splits) -> None:
+def claim(out: Path, recipe: Recipe, logs: Sequence[Trajectory], splits: Splits) -> None:
     """Start a run in `out`, or make sure that the one there is this one."""
     path = out / RUN_FILE
     if not path.exists():
@@ -95,10 +96,13 @@ def _run_fold(
 
 
 def cross_validate(
-    recipe: Recipe, logs: Sequence[Trajectory], splits: Splits, out: Path, cache: StateCache
+    recipe: Recipe, logs: Sequence[Trajectory], splits: Splits, out: Path, kept_cache: Path | None
 ) -> dict[str, Any]:
     """Run the folds that `out` still lacks, write the predictions there, and return the metrics."""
-    _claim(out, recipe, logs, splits)
+    # Inside the run's folder, so that an interrupted run needn't read the logs again.
+    own_cache = out / "folds" / "states"
+    make_folder(kept_cache or own_cache)
+    cache = StateCache(kept_cache or own_cache)
     shown = [shuffle_text(log) for log in logs] if recipe.protocol.shuffle_text else logs
     systems: Systems = {}
     done = []
@@ -116,4 +120,5 @@ def cross_validate(
             chosen = read_manifest(folder / "adapter").chosen
             done.append({"seed": seed, "fold": fold, **read_json(folder / _COST_FILE), "chosen": chosen})
     write_systems(out, systems)
+    shutil.rmtree(own_cache, ignore_errors=True)
     return metrics_record(systems, logs, recipe.record(), folds=done)

@@ -32,6 +32,7 @@ _CURE = "Copy or train the adapter again."
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     recipe: dict[str, Any]
+    base_revision: str | None = None
     base_fingerprint: str
     seed: int
     speakers: list[str]
@@ -106,12 +107,13 @@ def load_adapter(
 ) -> Adapter:
     manifest = read_manifest(folder)
     # The machine that trained it has no say in how this one runs it.
-    recipe = check_recipe({**manifest.recipe, "hardware": hardware}, str(folder / MANIFEST_FILE))
+    settings = {**manifest.recipe, "revision": manifest.base_revision, "hardware": hardware}
+    recipe = check_recipe(settings, str(folder / MANIFEST_FILE))
     backbone = Backbone(recipe, cache or StateCache())
     if backbone.fingerprint != manifest.base_fingerprint:
         raise InputError(
             f"{folder}: was trained on other weights than {recipe.model} now has. "
-            f"Set recipe.model or recipe.revision in its {MANIFEST_FILE} to the original ones."
+            f"Point recipe.model in its {MANIFEST_FILE} at the original ones."
         )
     lora = backbone.add_lora()
     like = get_peft_model_state_dict(lora, save_embedding_layers=False)

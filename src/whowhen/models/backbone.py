@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import DynamicCache
 
 from whowhen.data_prep.fitting import Window
-from whowhen.models.loading import load_decoder
+from whowhen.models.loading import base_revision, load_decoder
 from whowhen.models.state_cache import StateCache, Tensors
 from whowhen.recipe import Recipe
 
@@ -33,6 +33,7 @@ class Backbone(nn.Module):
         self.split = self.depth - recipe.lora.last_layers
         self.width = len(self.read_layers) * self.decoder.config.hidden_size
         self.fingerprint = _fingerprint(self.decoder)
+        self.revision = base_revision(recipe)
         self.lora: PeftModel | None = None
         self._lora_on = False
 
@@ -43,7 +44,7 @@ class Backbone(nn.Module):
             layers_pattern="layers",
             task_type="FEATURE_EXTRACTION",
         )
-        lora = get_peft_model(self.decoder, config, revision=self.recipe.revision)
+        lora = get_peft_model(self.decoder, config, revision=self.revision)
         assert isinstance(lora, PeftModel)
         self.lora, self._lora_on = lora, True
         return lora

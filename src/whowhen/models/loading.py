@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from whowhen.errors import InputError, gist
@@ -51,6 +52,14 @@ def load_tokenizer(recipe: Recipe) -> PreTrainedTokenizerBase:
         if len(tokenizer) <= len(tokenizer.get_added_vocab()):
             raise ValueError("its tokenizer has no vocabulary")
     return tokenizer
+
+
+def base_revision(recipe: Recipe) -> str | None:
+    """The Hub commit that a loaded model came from, which stays put when its branch moves on."""
+    if Path(recipe.model).is_dir():
+        return None
+    path = try_to_load_from_cache(recipe.model, "config.json", revision=recipe.revision)
+    return Path(path).parent.name if isinstance(path, str) else recipe.revision
 
 
 def device_and_dtype(hardware: Hardware) -> tuple[torch.device, torch.dtype]:

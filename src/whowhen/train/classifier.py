@@ -57,6 +57,7 @@ def train_classifier(recipe: Recipe, logs: Sequence[Trajectory], seed: int, cach
 
     manifest = Manifest(
         recipe=recipe.record(),
+        base_revision=backbone.revision,
         base_fingerprint=backbone.fingerprint,
         seed=seed,
         speakers=head.speakers,

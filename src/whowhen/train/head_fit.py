@@ -109,7 +109,8 @@ def _threshold(logits: Sequence[Vector], labels: Sequence[int]) -> float:
 def _store(head: Head, question: int, fit: Fit, labels: Sequence[int]) -> None:
     weights, width = torch.from_numpy(fit.weights).float(), len(head.mean)
     head.text_weight[:, question] = weights[:width]
-    head.structure_weight[within(REACH[question], head.speakers), question] = weights[width:]
+    columns = torch.from_numpy(within(REACH[question], head.speakers))
+    head.structure_weight[columns, question] = weights[width:]
     if question == IS_ERROR:
         head.threshold.fill_(_threshold(fit.inner_logits, labels))
 
