@@ -1,0 +1,6 @@
+"""`whowhen eval` as a script."""
+
+from whowhen.cli.app import main
+
+if __name__ == "__main__":
+    main("eval")

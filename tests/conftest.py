@@ -1,0 +1,74 @@
+import os
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import HealthCheck, settings
+from support import make_model, marked_records, whowhen, write_rows
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
+# Tiny models gain nothing from threads, and lose a lot to them on a busy machine.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("WHOWHEN_DATA"):
+        pytest.skip("WHOWHEN_DATA does not name the folder that holds who_and_when/")
+    return Path(os.environ["WHOWHEN_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def base_model(tmp_path_factory):
+    return make_model(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture(scope="session")
+def recipe(tmp_path_factory, base_model):
+    """Its budget is small enough that steps are cut and logs span several windows."""
+    path = tmp_path_factory.mktemp("recipe") / "tiny.yaml"
+    settings = {
+        "model": str(base_model),
+        "input": {
+            "task_tokens": 16,
+            "step_tokens": 24,
+            "full_steps": 6,
+            "min_step_tokens": 8,
+            "window_tokens": 160,
+        },
+        "head": {"layers": [1, 3], "text_penalties": [1, 100], "structure_penalties": [10], "inner_folds": 2},
+        "lora": {"last_layers": 1, "r": 2},
+        "training": {"learning_rate": 0.003},
+        "protocol": {"folds": 3},
+        "hardware": {"dtype": "float32"},
+    }
+    path.write_text(yaml.safe_dump(settings))
+    return path
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    return write_rows(tmp_path_factory.mktemp("data") / "logs.jsonl", marked_records())
+
+
+@pytest.fixture(scope="session")
+def adapter(tmp_path_factory, recipe, data):
+    folder = tmp_path_factory.mktemp("trained") / "adapter"
+    whowhen("train", recipe, "--data", data, "--out", folder).ok()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fitter(recipe):
+    from whowhen.data_prep.fitting import Fitter
+    from whowhen.models.loading import load_tokenizer
+    from whowhen.recipe import load_recipe
+
+    loaded = load_recipe(str(recipe))
+    return Fitter(load_tokenizer(loaded), loaded.input)

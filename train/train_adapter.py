@@ -1,0 +1,6 @@
+"""`whowhen train` as a script."""
+
+from whowhen.cli.app import main
+
+if __name__ == "__main__":
+    main("train")
