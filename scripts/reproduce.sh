@@ -11,8 +11,8 @@ source "$(dirname "$0")/environment.sh" .
 out=runs/reproduce
 common=(classifier-cpu --data "$data" --cache "$out/cache")
 whowhen run "${common[@]}" --out "$out/classifier-cpu"
-whowhen run "${common[@]}" --out "$out/shuffled-text" training.num_train_epochs=0 protocol.shuffle_text=true
-whowhen run "${common[@]}" --out "$out/with-answer" training.num_train_epochs=0 input.show_answer=true
+whowhen run "${common[@]}" --out "$out/shuffled-text" training.num_train_epochs=0 protocol.shuffle_text=true \
+    protocol.strategies=all_at_once
 if [ ! -e "$out/adapter" ]; then
     whowhen train "${common[@]}" --out "$out/adapter"
 fi
