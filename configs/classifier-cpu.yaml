@@ -26,3 +26,4 @@ training:
 protocol:
   folds: 5
   seeds: [0]
+  strategies: [all_at_once, step_by_step, binary_search]

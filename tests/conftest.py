@@ -1,10 +1,12 @@
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import yaml
+from fake_server import FakeServer
 from hypothesis import HealthCheck, settings
-from support import make_model, marked_records, whowhen, write_rows
+from support import KEY, make_model, marked_records, whowhen, write_rows
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
@@ -72,3 +74,42 @@ def fitter(recipe):
 
     loaded = load_recipe(str(recipe))
     return Fitter(load_tokenizer(loaded), loaded.input)
+
+
+@pytest.fixture(scope="session")
+def generator_recipe(tmp_path_factory, recipe):
+    path = tmp_path_factory.mktemp("recipe") / "generator.yaml"
+    changes = {
+        "kind": "generator",
+        "lora": {"last_layers": 2, "r": 8},
+        "training": {"learning_rate": 0.02, "gradient_accumulation_steps": 2},
+    }
+    path.write_text(yaml.safe_dump(yaml.safe_load(recipe.read_text()) | changes))
+    return path
+
+
+@pytest.fixture(scope="session")
+def generator(tmp_path_factory, generator_recipe, data):
+    folder = tmp_path_factory.mktemp("trained") / "generator"
+    assert whowhen("train", generator_recipe, "--data", data, "--out", folder).ok().out == ""
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def no_real_server():
+    """No test may reach a paid server, whatever the shell has set."""
+    kept = {name: value for name, value in os.environ.items() if "OPENAI" not in name}
+    # Port 0 can never be connected to.
+    own = {"OPENAI_BASE_URL": "http://127.0.0.1:0/v1", "NO_PROXY": f"127.0.0.1,{kept.get('NO_PROXY', '')}"}
+    with patch.dict(os.environ, kept | own, clear=True):
+        yield
+
+
+@pytest.fixture
+def server(no_real_server, tmp_path):
+    with FakeServer() as running:
+        os.environ.update(
+            OPENAI_BASE_URL=f"{running.url}/v1", OPENAI_API_KEY=KEY, XDG_CACHE_HOME=str(tmp_path / "cache")
+        )
+        yield running
+        running.shutdown()

@@ -18,9 +18,10 @@ from whowhen.cli.app import main
 from whowhen.trajectory import Label, Step, Trajectory
 
 ROOT = Path(__file__).parents[1]
-STRATEGIES = ("all_at_once", "step_by_step", "binary_search")
+STRATEGIES = ("all_at_once", "step_by_step", "binary_search", "hybrid")
 WORDS = "add check count fetch list plan price read route send sort stock sum table total trip".split()  # noqa: SIM905
 FAULT = "guessing blindly"
+KEY = "made-up-key-0123456789"
 TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"

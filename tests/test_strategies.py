@@ -105,3 +105,17 @@ def test_strategy_names_are_read_as_typed():
     assert search(plain_log(3), Perfect(1), " Binary-Search").strategy == "binary_search"
     with pytest.raises(InputError, match="Use one of all_at_once"):
         search(plain_log(3), Perfect(1), "guess")
+
+
+@pytest.mark.parametrize(
+    ("named", "walked"), [("AGENT 0", [0, 3, 6, 9]), ("Ghost", [1, 4, 7]), (None, [1, 4, 7])]
+)
+def test_hybrid_walks_only_the_chosen_agents_steps(named, walked):
+    class Naming(Perfect):
+        def which_step(self, excerpt):
+            return Choice(1, named)
+
+    judge = Naming(7)
+    answer = search(plain_log(10), judge, "hybrid")
+    assert [(excerpt.start, excerpt.end) for excerpt in judge.shown] == [(0, step) for step in walked]
+    assert (answer.step, answer.cause) == ((7, None) if 7 in walked else (None, "every verdict was no"))

@@ -1,20 +1,20 @@
-"""The Python API. torch is imported only when a model is loaded."""
+"""The Python API. torch is imported only when a local model is loaded."""
 
 from functools import cache
 from pathlib import Path
 
 from whowhen.data_prep.sources import read_corpus
 from whowhen.models.locate import locate
-from whowhen.strategies import Judge, search, strategy_name
+from whowhen.models.opening import Opened, Options, open_model
+from whowhen.strategies import strategy_name
 from whowhen.trajectory import Attribution, Trajectory
 
 
 class Model:
     """What `load_model` returns. Use each one from one thread at a time."""
 
-    def __init__(self, _judge: Judge, _show_answer: bool) -> None:
-        self._judge = _judge
-        self._show_answer = _show_answer
+    def __init__(self, _opened: Opened) -> None:
+        self._opened = _opened
 
     def attribute(self, log: Trajectory, strategy: str = "all_at_once") -> Attribution:
         """Name the agent and the step that made this run fail."""
@@ -22,7 +22,7 @@ class Model:
             raise TypeError(
                 f"log should be one Trajectory from whowhen.read_logs, not a {type(log).__name__}"
             )
-        return search(log, self._judge, strategy, self._show_answer)
+        return self._opened.attribute(log, strategy)
 
 
 def read_logs(source: str | Path) -> list[Trajectory]:
@@ -30,13 +30,11 @@ def read_logs(source: str | Path) -> list[Trajectory]:
     return read_corpus(source).logs
 
 
-def load_model(model: str | Path | None = None) -> Model:
-    """Load an adapter folder, or by default the released adapter."""
-    folder = locate(model)
-    from whowhen.models.adapter import load_adapter
-
-    adapter = load_adapter(folder)
-    return Model(adapter.judge(), adapter.recipe.input.show_answer)
+def load_model(
+    model: str | Path | None = None, *, show_answer: bool | None = None, reasons: bool | None = None
+) -> Model:
+    """Load an adapter folder, a chat model or "openai:NAME". The default is the released adapter."""
+    return Model(open_model(locate(model), Options(show_answer=show_answer, ask_reason=reasons)))
 
 
 @cache
@@ -47,7 +45,7 @@ def _released_model() -> Model:
 def attribute(
     log: Trajectory, model: Model | str | Path | None = None, strategy: str = "all_at_once"
 ) -> Attribution:
-    """Attribute one log. A folder is loaded on each call, so for many logs use `load_model`."""
+    """Attribute one log. A named model is loaded on each call, so for many logs use `load_model`."""
     strategy = strategy_name(strategy)
     if not isinstance(model, Model):
         model = _released_model() if model is None else load_model(model)

@@ -19,7 +19,7 @@ from pydantic import (
 from whowhen.bundled import RECIPES
 from whowhen.errors import InputError, gist
 from whowhen.files import read_text
-from whowhen.strategies import strategy_name
+from whowhen.strategies import STRATEGIES, strategy_name
 
 # The most that a step's number, speaker and separators, or the task's headings, can take.
 HEADER_TOKENS = 48
@@ -76,14 +76,12 @@ class InputSettings(Section):
     window_tokens: Count = 1024
     prompt_tokens: Count = 8000
     show_answer: bool = False
+    ask_reason: bool = True
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.min_step_tokens > self.step_tokens:
             raise ValueError(f"min_step_tokens should be at most step_tokens ({self.step_tokens})")
-        needed = self.task_tokens * (1 + self.show_answer) + self.step_tokens + 2 * HEADER_TOKENS
-        if self.window_tokens < needed:
-            raise ValueError(f"window_tokens should be at least {needed}, to hold the task and one step")
         return self
 
 
@@ -117,13 +115,34 @@ class TrainingSettings(Section):
     lr_scheduler_type: Literal["linear", "cosine", "constant"] = "linear"
 
 
+class SftSettings(Section):
+    halves_per_log: Count = 1
+
+
+class GrpoSettings(Section):
+    """Named as in `trl.GRPOConfig`, which receives them."""
+
+    max_steps: Whole = 0
+    num_generations: Annotated[Count, Field(ge=2)] = 4
+    max_completion_length: Count = 96
+    learning_rate: Positive = 2e-5
+    temperature: Positive = 1.0
+
+
 class ProtocolSettings(Section):
     folds: Annotated[Count, Field(ge=2)] = 5
+    only_folds: Several[Whole] | None = None
     seeds: Several[Whole] = [0]
-    strategies: Several[Annotated[str, AfterValidator(strategy_name)]] = [
-        *("all_at_once", "step_by_step", "binary_search")
-    ]
+    strategies: Several[Annotated[str, AfterValidator(strategy_name)]] = list(STRATEGIES)
     shuffle_text: bool = False
+
+    @model_validator(mode="after")
+    def _folds_exist(self) -> Self:
+        if max(self.only_folds or [0]) >= self.folds:
+            raise ValueError(f"only_folds should be from 0 to {self.folds - 1}")
+        if self.only_folds and len(self.seeds) > 1:
+            raise ValueError("only_folds should go with one seed, because each seed has its own folds")
+        return self
 
 
 class Hardware(Section):
@@ -132,7 +151,7 @@ class Hardware(Section):
 
 
 class Recipe(Section):
-    kind: Literal["classifier"] = "classifier"
+    kind: Literal["classifier", "generator"] = "classifier"
     model: Annotated[str, Field(min_length=1)]
     revision: str | None = None
     data: str | None = None
@@ -140,11 +159,23 @@ class Recipe(Section):
     head: HeadSettings = HeadSettings()
     lora: LoraSettings = LoraSettings()
     training: TrainingSettings = TrainingSettings()
+    sft: SftSettings = SftSettings()
+    grpo: GrpoSettings = GrpoSettings()
     protocol: ProtocolSettings = ProtocolSettings()
     hardware: Hardware = Hardware()
 
     @model_validator(mode="after")
-    def _lora_fits(self) -> Self:
+    def _classifier_fits(self) -> Self:
+        if self.kind != "classifier":
+            return self
+        if self.grpo.max_steps:
+            raise ValueError("grpo.max_steps should be 0 for a classifier. GRPO needs `kind: generator`")
+        settings = self.input
+        needed = settings.task_tokens * (1 + settings.show_answer) + settings.step_tokens + 2 * HEADER_TOKENS
+        if settings.window_tokens < needed:
+            raise ValueError(
+                f"input.window_tokens should be at least {needed}, to hold the task and one step"
+            )
         if self.lora.last_layers > self.head.layers[-1]:
             raise ValueError(
                 f"lora.last_layers should be at most the top of head.layers ({self.head.layers[-1]})"

@@ -1,11 +1,11 @@
 """The searches. Each hands the judge only the excerpt that its definition allows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from whowhen.errors import InputError
-from whowhen.trajectory import Attribution, Excerpt, Trajectory
+from whowhen.trajectory import Attribution, Excerpt, Trajectory, same_agent
 
 SUSPECT_MASS = 0.8
 
@@ -15,6 +15,8 @@ class Reply:
     reason: str | None = None
     tokens: int = 0  # without those already counted since `begin`
     unfamiliar: bool | None = None
+    shortened: bool | None = None
+    cause: str | None = None  # why there is no answer
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Finding:
     replies: Sequence[Reply]
     scores: Sequence[float] | None
     agent: str | None = None
+    cause: str | None = None
 
 
 def midpoint(lo: int, hi: int) -> int:
@@ -62,21 +65,38 @@ def midpoint(lo: int, hi: int) -> int:
 
 def all_at_once(log: Excerpt, judge: Judge) -> Finding:
     choice = judge.which_step(log)
-    step = choice.step if choice.step in range(len(log.steps)) else None
-    return Finding(step, [choice], choice.scores, choice.agent)
+    if choice.step is not None and choice.step not in range(len(log.steps)):
+        return Finding(None, [choice], None, cause="named a step outside the log")
+    return Finding(choice.step, [choice], choice.scores, choice.agent)
+
+
+def _walk(log: Excerpt, judge: Judge, steps: Sequence[int]) -> Finding:
+    verdicts: list[Verdict] = []
+    scores, found = [0.0] * len(log.steps), None
+    for step in steps:
+        verdicts.append(verdict := judge.is_error(log.segment(0, step)))
+        scores[step] = verdict.probability or 0.0
+        if verdict.yes is not False:
+            found = step if verdict.yes else None
+            break
+    known = all(verdict.probability is not None for verdict in verdicts)
+    return Finding(found, verdicts, scores if known else None, cause="every verdict was no")
 
 
 def step_by_step(log: Excerpt, judge: Judge) -> Finding:
-    verdicts: list[Verdict] = []
-    found = None
-    for step in range(len(log.steps)):
-        verdicts.append(judge.is_error(log.segment(0, step)))
-        if verdicts[-1].yes is not False:
-            found = step if verdicts[-1].yes else None
+    return _walk(log, judge, range(len(log.steps)))
+
+
+def hybrid(log: Excerpt, judge: Judge) -> Finding:
+    first = all_at_once(log, judge)
+    if first.step is None:
+        return first
+    # A judge that names someone who never spoke means the speaker at its step.
+    for agent in (first.agent or "", log.steps[first.step].agent):
+        if turns := [number for number, step in enumerate(log.steps) if same_agent(step.agent, agent)]:
             break
-    known = [verdict.probability for verdict in verdicts if verdict.probability is not None]
-    unread = [0.0] * (len(log.steps) - len(known))
-    return Finding(found, verdicts, known + unread if len(known) == len(verdicts) else None)
+    walked = _walk(log, judge, turns)
+    return replace(walked, replies=[*first.replies, *walked.replies])
 
 
 def binary_search(log: Excerpt, judge: Judge) -> Finding:
@@ -101,6 +121,7 @@ STRATEGIES: dict[str, Callable[[Excerpt, Judge], Finding]] = {
     "all_at_once": all_at_once,
     "step_by_step": step_by_step,
     "binary_search": binary_search,
+    "hybrid": hybrid,
 }
 
 
@@ -143,4 +164,6 @@ def search(log: Trajectory, judge: Judge, strategy: str, show_answer: bool = Fal
         scores=None if found.scores is None else tuple(found.scores),
         suspects=None if found.scores is None else _suspects(found.step, found.scores),
         unfamiliar=last.unfamiliar,
+        shortened=None if last.shortened is None else any(reply.shortened for reply in found.replies),
+        cause=last.cause or found.cause if found.step is None else None,
     )

@@ -52,6 +52,8 @@ class Attribution:
     scores: tuple[float, ...] | None = None
     suspects: tuple[int, ...] | None = None
     unfamiliar: bool | None = None
+    shortened: bool | None = None  # a chat model was shown less than the whole text
+    cause: str | None = None  # why there is no answer
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ def test_the_command_and_the_api_give_the_same_record(adapter, data, strategy):
         "scores": pytest.approx(answer.scores, rel=1e-5),
         "suspects": list(answer.suspects),
         "unfamiliar": answer.unfamiliar,
+        "shortened": None,
+        "cause": None,
     }
 
 

@@ -42,8 +42,8 @@ def test_chat_examples_show_what_each_strategy_would_and_answer_rightly(prepared
             assert list(map(int, shown)) == list(range(first, last + 1))
             expected = {
                 "which_step": f"Step: {label.step}\nAgent: {label.agent}",
-                "is_error": "Yes" if last == label.step else "No",
-                "which_half": "First" if label.step <= (first + last) // 2 else "Second",
+                "is_error": "Answer: Yes" if last == label.step else "Answer: No",
+                "which_half": "Answer: First" if label.step <= (first + last) // 2 else "Answer: Second",
             }
             assert row["completion"][0]["content"].startswith(expected[question])
             assert "SECRET" not in json.dumps(row["prompt"])
@@ -74,9 +74,9 @@ def test_the_correct_answer_is_shown_when_asked_for(tmp_path, recipe):
 def test_a_log_far_over_the_budget_keeps_every_step_and_is_reported(tmp_path, recipe):
     long = record(history=[{"name": "Coder", "content": "price total " * 900}] * 12, mistake_step=11)
     unlabelled = {"id": "bare", "history": record()["history"]}
-    assert "bare" in prepare(tmp_path, recipe, [long, unlabelled], "input.prompt_tokens=620").ok().err
+    assert "bare" in prepare(tmp_path, recipe, [long, unlabelled], "input.prompt_tokens=850").ok().err
     (row,) = load_from_disk(tmp_path / "out" / "chat")["which_step"]
-    assert row["squeezed"] and row["prompt_tokens"] <= 620
+    assert row["squeezed"] and row["prompt_tokens"] <= 850
     assert row["prompt"][-1]["content"].count("] Coder: p") == 12
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert (summary["logs"], summary["labelled"], summary["steps_cut"]) == (2, 1, 12)

@@ -34,7 +34,7 @@ def test_each_log_is_predicted_once_for_each_strategy_and_seed(recipe, data, tmp
     assert sorted((row["id"], row["strategy"], row["seed"]) for row in rows) == sorted(
         (log.id, strategy, seed) for log in read_logs(data) for strategy in STRATEGIES for seed in (3, 4)
     )
-    assert set(rows[0]) == {
+    assert set(rows[0]) - {"cause"} == {
         *("id", "strategy", "agent", "step", "tokens", "scores", "suspects", "unfamiliar", "fold", "seed")
     }
 

@@ -9,7 +9,7 @@ from support import make_model, new_process, plain_log, whowhen
 from transformers import AutoModel
 
 from whowhen import load_model, read_logs
-from whowhen.models.adapter import load_adapter, save_adapter
+from whowhen.models.adapter import load_adapter
 from whowhen.models.state_cache import StateCache
 from whowhen.recipe import load_recipe
 from whowhen.strategies import search
@@ -31,7 +31,7 @@ def edit_manifest(folder, change):
 def test_saving_and_loading_changes_no_score(recipe, data, tmp_path):
     logs = read_logs(data)
     trained = train_classifier(load_recipe(str(recipe)), logs, 0, StateCache())
-    save_adapter(trained, tmp_path)
+    trained.save(tmp_path)
     loaded = load_adapter(tmp_path, hardware={"dtype": "float32"})
     for log in logs[:5]:
         assert search(log, loaded.judge(), "all_at_once") == search(log, trained.judge(), "all_at_once")
@@ -60,6 +60,10 @@ def test_it_holds_no_pickle_and_no_log_text(adapter):
     assert not any(
         b"SECRET" in path.read_bytes() or b"Job 1" in path.read_bytes() for path in adapter.iterdir()
     )
+
+
+def test_whoever_can_read_one_of_its_files_can_read_all(adapter):
+    assert len({path.stat().st_mode for path in adapter.iterdir()}) == 1
 
 
 def test_a_base_model_given_by_a_relative_path_is_found_from_elsewhere(recipe, data, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from whowhen.cli import experiments, logs
+from whowhen.cli import experiments, logs, results, upstream
 from whowhen.errors import InputError
 from whowhen.report.text import printable
 
@@ -16,10 +16,14 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command("run")(experiments.run)
 app.command("prepare")(experiments.prepare)
 app.command("train")(experiments.train)
-app.command("eval")(experiments.evaluate)
-app.command("score")(experiments.score)
+app.command("eval")(results.evaluate)
+app.command("score")(results.score)
+app.command("report")(results.report)
 app.command("attribute")(logs.attribute)
 app.command("show")(logs.show)
+# Reached through the launchers in eval/.
+app.command("paper-inference", hidden=True)(upstream.inference)
+app.command("paper-evaluate", hidden=True)(upstream.evaluate)
 
 
 def _print_version(asked: bool) -> None:

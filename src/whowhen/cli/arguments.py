@@ -20,11 +20,15 @@ RecipeData = Annotated[
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new or empty folder.")]
 ModelName = Annotated[
     str | None,
-    typer.Option("--model", metavar="MODEL", help="An adapter folder. Default: the released adapter."),
+    typer.Option(
+        "--model",
+        metavar="MODEL",
+        help="An adapter, a chat model or openai:NAME. Default: the released adapter.",
+    ),
 ]
 Cache = Annotated[
     Path | None,
-    typer.Option("--cache", metavar="DIR", help="Keep the frozen layers' output here, for later commands."),
+    typer.Option("--cache", metavar="DIR", help="Where to keep frozen layers' output and remote replies."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help=DATA_HELP)]

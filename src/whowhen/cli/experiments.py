@@ -1,9 +1,8 @@
-"""Commands about data sets. Each checks its input before it imports torch, which takes seconds."""
+"""Commands that follow a recipe. Each checks its input before it imports torch, which takes seconds."""
 
-import json
 import logging
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,28 +10,21 @@ from whowhen.cli.arguments import (
     DATA_HELP,
     RECIPE_HELP,
     Cache,
-    Data,
-    Json,
-    ModelName,
     Out,
     Overrides,
     RecipeData,
     RecipeName,
 )
+from whowhen.cli.results import write_report
 from whowhen.data_prep.corpus import Corpus
 from whowhen.data_prep.sources import read_corpus
 from whowhen.data_prep.splits import folds_of, require_tasks
 from whowhen.errors import InputError
-from whowhen.eval.predictions import PREDICTIONS_FILE, read_predictions
-from whowhen.files import new_folder, read_text, require_unused, write_bytes, write_json
-from whowhen.models.locate import locate
+from whowhen.eval.predictions import METRICS_FILE, PREDICTIONS_FILE, TABLE_FILE
+from whowhen.files import read_text, require_unused
 from whowhen.recipe import Recipe, load_recipe
-from whowhen.report.tables import report, tables
-from whowhen.strategies import STRATEGIES, strategy_name
 
 logger = logging.getLogger(__name__)
-
-METRICS_FILE, TABLE_FILE = "metrics.json", "table.md"
 
 
 def _inputs(recipe_name: str, overrides: list[str] | None, data: str | None) -> tuple[Recipe, Corpus]:
@@ -41,13 +33,6 @@ def _inputs(recipe_name: str, overrides: list[str] | None, data: str | None) -> 
     if source is None:
         raise InputError(f"{recipe_name}, key data: missing. Pass --data.")
     return recipe, read_corpus(source)
-
-
-def _report(folder: Path, metrics: dict[str, Any]) -> None:
-    text = report(metrics)
-    write_json(folder / METRICS_FILE, metrics)
-    write_bytes(folder / TABLE_FILE, text.encode())
-    print(text)
 
 
 def run(
@@ -72,7 +57,7 @@ def run(
         print(read_text(out / TABLE_FILE))
         logger.info("%s: every fold is already done, and nothing was changed.", out)
         return
-    _report(out, cross_validate(recipe, logs, splits, out, cache))
+    write_report(out, cross_validate(recipe, logs, splits, out, cache))
     logger.info("Wrote %s", out)
 
 
@@ -104,6 +89,10 @@ def train(
     out: Out,
     overrides: Overrides = None,
     data: RecipeData = None,
+    start: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="ADAPTER", help="Continue this generator with GRPO alone."),
+    ] = None,
     cache: Cache = None,
 ) -> None:
     """Train one adapter on all of DATA. The folder then serves as MODEL."""
@@ -113,58 +102,13 @@ def train(
         raise InputError(
             f"{recipe_name}, key protocol.shuffle_text: a control for `run` only. Set it to false."
         )
+    if start and not recipe.grpo.max_steps:
+        raise InputError(f"{recipe_name}, key grpo.max_steps: is 0, so --from would train nothing. Raise it.")
     logs = corpus.labelled()
     require_tasks(corpus, logs)
     from whowhen.models.state_cache import open_cache
-    from whowhen.train.classifier import train_into
+    from whowhen.train.adapters import train_into
 
     with open_cache(cache) as states:
-        train_into(out, recipe, logs, recipe.protocol.seeds[0], states)
+        train_into(out, recipe, logs, recipe.protocol.seeds[0], states, start)
     logger.info("Wrote %s. It has no held-out figures: `whowhen run` measures the recipe.", out)
-
-
-def evaluate(
-    data: Data,
-    out: Out,
-    model: ModelName = None,
-    strategies: Annotated[
-        list[str] | None,
-        typer.Option("--strategy", metavar="S", help=f"Repeatable. Default: all of {', '.join(STRATEGIES)}."),
-    ] = None,
-    cache: Cache = None,
-) -> None:
-    """Evaluate an adapter on DATA, beside the baselines that were fitted with it."""
-    require_unused(out)
-    names = list(dict.fromkeys(map(strategy_name, strategies or STRATEGIES)))
-    folder, logs = locate(model), read_corpus(data).labelled()
-    from whowhen.eval.results import evaluate_adapter
-    from whowhen.models.adapter import load_adapter
-    from whowhen.models.state_cache import open_cache
-
-    with open_cache(cache) as states:
-        adapter = load_adapter(folder, states)
-        with new_folder(out) as scratch:
-            _report(scratch, evaluate_adapter(adapter, logs, names, scratch))
-    logger.info("Wrote %s", out)
-
-
-def score(
-    predictions: Annotated[
-        Path, typer.Argument(metavar="PREDICTIONS", help="JSON Lines with id, agent and step.")
-    ],
-    data: Data,
-    strategy: Annotated[
-        str | None,
-        typer.Option(
-            metavar="S", help="Whose figures lead the JSON. Default: all_at_once, or else the first."
-        ),
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Score anyone's predictions by exact match. A log without one counts as wrong."""
-    path = predictions / PREDICTIONS_FILE if predictions.is_dir() else predictions
-    given, logs = read_predictions(path), read_corpus(data).labelled()
-    from whowhen.eval.scoring import score as score_predictions
-
-    record = score_predictions(given, logs, path, strategy)
-    print(json.dumps(record) if as_json else tables(record["rows"]))

@@ -3,13 +3,13 @@
 import hashlib
 import json
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from whowhen.data_prep.records import digest, normalised
 from whowhen.errors import InputError
-from whowhen.trajectory import Trajectory, same_agent
+from whowhen.trajectory import Trajectory, label_of, same_agent
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +20,7 @@ class Corpus:
     logs: list[Trajectory]
     notes: list[str] = field(default_factory=list)
     folds: dict[int, dict[str, int]] = field(default_factory=dict)  # prepared data: seed, task id, fold
+    files: dict[str, str] = field(default_factory=dict)  # id, file name: of logs that have their own file
 
     def labelled(self) -> list[Trajectory]:
         """The labelled logs in id order, so that results don't depend on which copy was read."""
@@ -74,6 +75,14 @@ def data_hash(logs: Iterable[Trajectory]) -> str:
             json.dumps([log.id, log.task_id, log.subset, log.task, log.correct_answer, steps, label]).encode()
         )
     return total.hexdigest()
+
+
+def step_counts(logs: Iterable[Trajectory]) -> dict[str, dict[int, int]]:
+    """For each subset, how often each step is the labelled one."""
+    counts: dict[str, Counter[int]] = defaultdict(Counter)
+    for log in logs:
+        counts[log.subset or ""][label_of(log).step] += 1
+    return {subset: dict(sorted(steps.items())) for subset, steps in counts.items()}
 
 
 def task_marks(log: Trajectory) -> set[str]:

@@ -81,10 +81,16 @@ class Fitter:
                 return kept, len(text) - len(head) - len(tail)
         return text[0], len(text) - 1
 
+    def opening(self, text: str, tokens: int) -> str:
+        """The first `tokens` tokens of text, for an answer, which should not teach a model to write gaps."""
+        return str(self.tokenizer.decode(list(self.encode(self.inert(text))[:tokens])))
+
+    def name(self, speaker: str) -> str:
+        return self.cut(" ".join(speaker.split()), _SPEAKER_TOKENS)[0]
+
     def _make_step_line(self, number: int, step: Step, tokens: int) -> Line:
-        speaker, _ = self.cut(" ".join(step.speaker.split()), _SPEAKER_TOKENS)
         content, characters_cut = self.cut(step.content, tokens)
-        text = f"[Step {number}] {speaker}: {content}\n"
+        text = f"[Step {number}] {self.name(step.speaker)}: {content}\n"
         return Line(text, self.encode(text), characters_cut)
 
     def task_line(self, excerpt: Excerpt) -> Line:
@@ -112,10 +118,6 @@ class Fitter:
             groups[-1].append(line)
             room -= len(line.ids)
         return [_window(task, group) for group in groups]
-
-    def transcript(self, excerpt: Excerpt, ceiling: int | None = None) -> str:
-        """The same lines as one text, with no step's text longer than `ceiling` tokens."""
-        return "".join(line.text for line in [self.task_line(excerpt), *self.step_lines(excerpt, ceiling)])
 
 
 def _window(task: tuple[int, ...], lines: Sequence[Line]) -> Window:

@@ -58,16 +58,17 @@ def prepare(
         for log in progress("Making examples", logs):
             about = {"id": log.id, "task_id": log.task_id, "fold": first_split[log.task_id]}
             rows["steps"].append(about | _step_example(log, fitter))
-            for example in chat_examples(log, fitter):
-                rows[example.question].append(
+            for example in chat_examples(log, fitter.settings):
+                prompt, excerpt = example.prompt(fitter), example.question.excerpt
+                rows[example.question.kind].append(
                     {
                         **about,
-                        "prompt": example.prompt.messages,
-                        "completion": [{"role": "assistant", "content": example.answer}],
-                        "first_step": example.excerpt.start,
-                        "last_step": example.excerpt.end,
-                        "prompt_tokens": example.prompt.tokens,
-                        "squeezed": example.prompt.squeezed,
+                        "prompt": prompt.messages,
+                        "completion": [{"role": "assistant", "content": example.answer(fitter)}],
+                        "first_step": excerpt.start,
+                        "last_step": excerpt.end,
+                        "prompt_tokens": len(prompt.ids),
+                        "squeezed": prompt.squeezed,
                     }
                 )
         Dataset.from_list(rows["steps"]).save_to_disk(folder / "steps")

@@ -22,6 +22,7 @@ class Origin:
     place: str  # for messages
     name: str  # the id of a log that has none
     subset: str | None = None
+    file: str | None = None  # of a log that has a file to itself
 
 
 @dataclass

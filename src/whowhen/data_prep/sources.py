@@ -26,7 +26,7 @@ Records = Iterator[tuple[Any, Origin]]
 def _json(path: Path, name: str) -> Records:
     value, subset = read_json(path), who_and_when.subset_of(path)
     if not isinstance(value, list):
-        yield value, Origin(str(path), name, subset)
+        yield value, Origin(str(path), name, subset, path.name)
         return
     for index, record in enumerate(value):
         yield record, Origin(f"{path}, item {index}", f"{name}:{index}", subset)
@@ -112,7 +112,8 @@ def _with_distinct_ids(read: list[tuple[Trajectory, Origin]]) -> list[Trajectory
 
 def _read(source: str, records: Records, skipped: list[str]) -> Corpus:
     remarks = Remarks()
-    logs = _with_distinct_ids([(from_record(record, origin, remarks), origin) for record, origin in records])
+    read = [(from_record(record, origin, remarks), origin) for record, origin in records]
+    logs = _with_distinct_ids(read)
     if not logs:
         raise InputError(
             f"{source}: no logs here. Pass a folder of {', '.join(_READERS)} files, or one file."
@@ -125,7 +126,8 @@ def _read(source: str, records: Records, skipped: list[str]) -> Corpus:
         )
     for note in remarks.notes:
         logger.warning("%s", note)
-    return Corpus(source, logs, remarks.notes)
+    files = {log.id: origin.file for log, (_, origin) in zip(logs, read, strict=True) if origin.file}
+    return Corpus(source, logs, remarks.notes, files=files)
 
 
 def _read_prepared(folder: Path) -> Corpus:

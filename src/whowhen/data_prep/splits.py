@@ -12,6 +12,8 @@ from whowhen.trajectory import Trajectory
 
 logger = logging.getLogger(__name__)
 
+STANDARD_FOLDS = 5
+
 
 def assign_folds(logs: Sequence[Trajectory], count: int, seed: int) -> dict[str, int]:
     """Each task's fold. Tasks are dealt out subset by subset, so every fold has its share of each.
@@ -52,6 +54,14 @@ def folds_of(corpus: Corpus, logs: Sequence[Trajectory], count: int, seed: int) 
             "%s: no stored split into %d folds for seed %d; making one.", corpus.source, count, seed
         )
     return assign_folds(logs, count, seed)
+
+
+def standard_folds(corpus: Corpus, logs: Sequence[Trajectory], required: bool) -> dict[str, int]:
+    """The folds of `run` at its defaults. Empty if there are too few tasks, unless they are required."""
+    if required:
+        require_tasks(corpus, logs, STANDARD_FOLDS)
+    enough = len({log.task_id for log in logs}) >= STANDARD_FOLDS
+    return folds_of(corpus, logs, STANDARD_FOLDS, 0) if enough else {}
 
 
 def shuffle_text(log: Trajectory) -> Trajectory:

@@ -15,7 +15,10 @@ from whowhen.trajectory import Attribution, Trajectory
 
 logger = logging.getLogger(__name__)
 
-PREDICTIONS_FILE = "predictions.jsonl"
+PREDICTIONS_FILE, METRICS_FILE, TABLE_FILE = "predictions.jsonl", "metrics.json", "table.md"
+MODEL, FROZEN, RANKER, COMMONEST = "model", "frozen_backbone", "structure_ranker", "commonest_step"
+# The model's own file is written last, so its presence means that all are there.
+_FILES = {name: f"{name}.jsonl" for name in (COMMONEST, RANKER, FROZEN)} | {MODEL: PREDICTIONS_FILE}
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,9 @@ class Prediction:
     answer: Attribution
     fold: int | None = None
     seed: int | None = None
+
+
+Systems = dict[str, list[Prediction]]
 
 
 def attribution_record(answer: Attribution) -> dict[str, Any]:
@@ -34,8 +40,8 @@ def attribution_record(answer: Attribution) -> dict[str, Any]:
 
 def write_predictions(path: Path, predictions: Sequence[Prediction]) -> None:
     rows = [{**attribution_record(p.answer), "fold": p.fold, "seed": p.seed} for p in predictions]
-    # Without the empty `reason` of a classifier.
-    write_jsonl(path, ({k: v for k, v in row.items() if k != "reason" or v} for row in rows))
+    optional = ("reason", "shortened", "cause")
+    write_jsonl(path, ({k: v for k, v in row.items() if k not in optional or v is not None} for row in rows))
 
 
 def _numbers(fields: dict[str, Any], key: str, kind: type, place: str) -> tuple[Any, ...] | None:
@@ -67,6 +73,8 @@ def _prediction(record: Any, place: str) -> Prediction:
         scores=_numbers(fields, "scores", float, place),
         suspects=_numbers(fields, "suspects", int, place),
         unfamiliar=fields.get("unfamiliar"),
+        shortened=fields.get("shortened"),
+        cause=text_of(fields.get("cause")) or None,
     )
     return Prediction(answer, fold, seed)
 
@@ -88,6 +96,18 @@ def read_predictions(path: Path) -> list[Prediction]:
             f"{path}: no predictions. Write one JSON object a line, with `id`, `agent` and `step`."
         )
     return predictions
+
+
+def write_systems(folder: Path, systems: Systems) -> None:
+    for name, file in _FILES.items():
+        if name in systems:
+            write_predictions(folder / file, systems[name])
+
+
+def read_systems(folder: Path) -> Systems:
+    return {
+        name: read_predictions(folder / file) for name, file in _FILES.items() if (folder / file).exists()
+    }
 
 
 def matched(predictions: Sequence[Prediction], logs: Sequence[Trajectory], source: str) -> list[Prediction]:

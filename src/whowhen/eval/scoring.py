@@ -1,6 +1,7 @@
 """From predictions and labels to figures. A log without a prediction counts as wrong."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
@@ -8,7 +9,7 @@ from typing import Any
 
 from whowhen.errors import InputError
 from whowhen.eval.metrics import NO_STEP, AttributionAccuracy, accuracies, mean_with_interval
-from whowhen.eval.predictions import Prediction, matched
+from whowhen.eval.predictions import Prediction
 from whowhen.strategies import ranking
 from whowhen.trajectory import Attribution, Trajectory, label_of, same_agent
 
@@ -30,7 +31,7 @@ def by_strategy(predictions: Sequence[Prediction]) -> dict[str, list[Prediction]
     return groups
 
 
-def _pairs(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> Pairs:
+def paired(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> Pairs:
     """Each log with its answer, once for each seed."""
     answers = {(p.seed, p.answer.id): p.answer for p in predictions}
     return [
@@ -44,9 +45,14 @@ def _top3(answer: Attribution) -> list[int]:
     return ranking(answer.step, answer.scores)[:3] if answer.scores else list(answer.suspects or ())[:3]
 
 
+def _share(flags: Sequence[bool | None]) -> float | None:
+    known = [flag is True for flag in flags if flag is not None]
+    return fmean(known) if known else None
+
+
 def figures(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> dict[str, Any]:
     """The figures of one strategy, as means over seeds."""
-    pairs = _pairs(predictions, logs)
+    pairs = paired(predictions, logs)
     result = AttributionAccuracy(keep_in_memory=True).compute(
         predictions=[
             {"agent": a.agent or "", "step": NO_STEP if a.step is None else a.step, "top3": _top3(a)}
@@ -57,12 +63,13 @@ def figures(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> di
             for log, _ in pairs
         ],
     )
-    flags = [answer.unfamiliar is True for _, answer in pairs if answer.unfamiliar is not None]
     return {
         "n": len(logs),
         **result,
         "tokens": fmean(answer.tokens for _, answer in pairs),
-        "unfamiliar": fmean(flags) if flags else None,
+        "unfamiliar": _share([answer.unfamiliar for _, answer in pairs]),
+        "shortened": _share([answer.shortened for _, answer in pairs]),
+        "causes": dict(Counter(answer.cause for _, answer in pairs if answer.cause).most_common()),
     }
 
 
@@ -82,25 +89,39 @@ def chance(logs: Sequence[Trajectory]) -> dict[str, Any]:
     }
 
 
+def step_differences(
+    ours: Sequence[Prediction], theirs: Sequence[Prediction], logs: Sequence[Trajectory]
+) -> list[float]:
+    """For each log, our hits less theirs, as means over seeds."""
+
+    def hits(predictions: Sequence[Prediction]) -> list[float]:
+        flat = [answer.step == label_of(log).step for log, answer in paired(predictions, logs)]
+        return [fmean(flat[index :: len(logs)]) for index in range(len(logs))]
+
+    return [a - b for a, b in zip(hits(ours), hits(theirs), strict=True)]
+
+
 def step_gain(
     ours: Sequence[Prediction], theirs: Sequence[Prediction], logs: Sequence[Trajectory]
 ) -> dict[str, Any]:
     """The paired difference in step accuracy, which is far more exact than the two intervals suggest."""
-
-    def hits(predictions: Sequence[Prediction]) -> list[float]:
-        flat = [answer.step == label_of(log).step for log, answer in _pairs(predictions, logs)]
-        return [fmean(flat[index :: len(logs)]) for index in range(len(logs))]
-
-    differences = [a - b for a, b in zip(hits(ours), hits(theirs), strict=True)]
-    gain, interval = mean_with_interval(differences, [log.task_id for log in logs])
+    gain, interval = mean_with_interval(step_differences(ours, theirs, logs), [log.task_id for log in logs])
     return {"gain": gain, "interval": interval}
+
+
+def _by_substring(pairs: Pairs) -> dict[str, float]:
+    """What a scorer that takes 10 for 1 would report."""
+    return {
+        "agent_accuracy": fmean(label_of(log).agent in (answer.agent or "") for log, answer in pairs),
+        "step_accuracy": fmean(str(label_of(log).step) in str(answer.step) for log, answer in pairs),
+    }
 
 
 def score(
     predictions: Sequence[Prediction], logs: Sequence[Trajectory], source: Path, strategy: str | None = None
 ) -> dict[str, Any]:
     """The `score` record: one strategy's figures on all logs, then each strategy's on each subset."""
-    groups = by_strategy(matched(predictions, logs, str(source)))
+    groups = by_strategy(predictions)
     if strategy is None:
         strategy = "all_at_once" if "all_at_once" in groups else next(iter(groups))
     strategy = strategy.strip().lower().replace("-", "_")
@@ -109,7 +130,7 @@ def score(
             f"{source}: no prediction has the strategy {strategy!r}. Use one of {', '.join(groups)}."
         )
     for name, group in groups.items():
-        if missing := len({log.id for log, answer in _pairs(group, logs) if not answer.strategy}):
+        if missing := len({log.id for log, answer in paired(group, logs) if not answer.strategy}):
             logger.warning(
                 "%s: %d of %d logs have no prediction (%s) and count as wrong.",
                 source,
@@ -117,9 +138,17 @@ def score(
                 len(logs),
                 name,
             )
+    exact, loose = figures(groups[strategy], logs), _by_substring(paired(groups[strategy], logs))
+    for name, value in loose.items():
+        if value > exact[name]:
+            logger.warning(
+                "%s: substring matching would raise the %s from %.1f%% to %.1f%%. These figures are exact.",
+                *(source, name.replace("_", " "), 100 * exact[name], 100 * value),
+            )
     return {
-        **figures(groups[strategy], logs),
+        **exact,
         "strategy": strategy,
+        "by_substring": loose,
         "rows": [
             {"subset": subset, "strategy": name, **figures(group, own)}
             for subset, own in by_subset(logs).items()

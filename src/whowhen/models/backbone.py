@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
+from peft import PeftModel
 from torch import Tensor, nn
 from transformers import DynamicCache
 
 from whowhen.data_prep.fitting import Window
-from whowhen.models.loading import base_revision, load_decoder
+from whowhen.models.loading import add_lora, fingerprint, load_decoder
 from whowhen.models.state_cache import StateCache, Tensors
 from whowhen.recipe import Recipe
 
@@ -32,22 +32,13 @@ class Backbone(nn.Module):
         self.depth = self.read_layers[-1]
         self.split = self.depth - recipe.lora.last_layers
         self.width = len(self.read_layers) * self.decoder.config.hidden_size
-        self.fingerprint = _fingerprint(self.decoder)
-        self.revision = base_revision(recipe)
+        self.fingerprint = fingerprint(self.decoder)
         self.lora: PeftModel | None = None
         self._lora_on = False
 
     def add_lora(self) -> PeftModel:
-        config = LoraConfig(
-            **self.recipe.lora.model_dump(exclude={"last_layers"}),
-            layers_to_transform=list(range(self.split, self.depth)),
-            layers_pattern="layers",
-            task_type="FEATURE_EXTRACTION",
-        )
-        lora = get_peft_model(self.decoder, config, revision=self.revision)
-        assert isinstance(lora, PeftModel)
-        self.lora, self._lora_on = lora, True
-        return lora
+        self.lora, self._lora_on = add_lora(self.decoder, self.recipe, self.depth, "FEATURE_EXTRACTION"), True
+        return self.lora
 
     @contextmanager
     def without_lora(self) -> Iterator[None]:
@@ -109,12 +100,3 @@ class Backbone(nn.Module):
     def extend(self, ids: Sequence[int], spans: Spans, past: DynamicCache) -> Tensor:
         """Read tokens that follow those in `past`. Spans count from the first new token."""
         return self._run(self._embed(ids), range(self.depth), spans, past)[1]
-
-
-def _fingerprint(decoder: nn.Module) -> str:
-    """Tells base models apart by a sample of each weight, whichever precision they were loaded in."""
-    total = hashlib.sha256()
-    for _, weight in sorted(decoder.named_parameters()):
-        sample = weight.detach().flatten()[:: max(1, weight.numel() // 1024)]
-        total.update(sample.bfloat16().float().cpu().numpy().tobytes())
-    return total.hexdigest()[:16]

@@ -1,18 +1,29 @@
 """Load a base model's parts, with failures turned into messages. No code or pickle is ever loaded."""
 
+import hashlib
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 
 from whowhen.errors import InputError, gist
 from whowhen.recipe import Hardware, Recipe
+
+if TYPE_CHECKING:
+    from peft import PeftModel
 
 ARCHITECTURES = ("llama", "qwen2", "qwen3")
 
@@ -92,26 +103,61 @@ def _check_config(config: Any, recipe: Recipe) -> None:
         )
 
 
-def load_decoder(recipe: Recipe) -> PreTrainedModel:
-    """The base model, frozen, without its vocabulary head or the layers above the last one read."""
+def _load_frozen(auto_class: Any, recipe: Recipe, **options: Any) -> PreTrainedModel:
     device, dtype = device_and_dtype(recipe.hardware)
+    with _loading(recipe.model):
+        model, report = auto_class.from_pretrained(
+            recipe.model,
+            dtype=dtype,
+            use_safetensors=True,
+            output_loading_info=True,
+            **options,
+            **_options(recipe),
+        )
+        if report["missing_keys"]:
+            raise ValueError(f"its weights lack {min(report['missing_keys'])}")
+    frozen: PreTrainedModel = model.to(device).requires_grad_(False).eval()
+    return frozen
+
+
+def load_decoder(recipe: Recipe) -> PreTrainedModel:
+    """The base model without its vocabulary head or the layers above the last one read."""
     with _loading(recipe.model):
         config = AutoConfig.from_pretrained(recipe.model, **_options(recipe))
     _check_config(config, recipe)
     config.num_hidden_layers = recipe.head.layers[-1]
     if getattr(config, "layer_types", None):
         config.layer_types = config.layer_types[: config.num_hidden_layers]
-    with _loading(recipe.model):
-        decoder, report = AutoModel.from_pretrained(
-            recipe.model,
-            config=config,
-            dtype=dtype,
-            attn_implementation="sdpa",
-            use_safetensors=True,
-            output_loading_info=True,
-            **_options(recipe),
-        )
-        if report["missing_keys"]:
-            raise ValueError(f"its weights lack {min(report['missing_keys'])}")
-    frozen: PreTrainedModel = decoder.to(device).requires_grad_(False).eval()
-    return frozen
+    return _load_frozen(AutoModel, recipe, config=config, attn_implementation="sdpa")
+
+
+def load_chat_model(recipe: Recipe) -> PreTrainedModel:
+    return _load_frozen(AutoModelForCausalLM, recipe)
+
+
+def add_lora(model: PreTrainedModel, recipe: Recipe, depth: int, task_type: str) -> "PeftModel":
+    from peft import LoraConfig, PeftModel, get_peft_model
+
+    config = LoraConfig(
+        **recipe.lora.model_dump(exclude={"last_layers"}),
+        layers_to_transform=list(range(max(0, depth - recipe.lora.last_layers), depth)),
+        layers_pattern="layers",
+        task_type=task_type,
+    )
+    try:
+        lora = get_peft_model(model, config, revision=base_revision(recipe))
+    except ValueError as error:
+        raise InputError(
+            f"{recipe.model}: takes no LoRA ({gist(error)}). Name a Llama or Qwen model."
+        ) from None
+    assert isinstance(lora, PeftModel)
+    return lora
+
+
+def fingerprint(model: PreTrainedModel) -> str:
+    """Tells base models apart by a sample of each weight, whichever precision they were loaded in."""
+    total = hashlib.sha256()
+    for _, weight in sorted(model.named_parameters()):
+        sample = weight.detach().flatten()[:: max(1, weight.numel() // 1024)]
+        total.update(sample.bfloat16().float().cpu().numpy().tobytes())
+    return total.hexdigest()[:16]

@@ -1,7 +1,8 @@
-"""Result tables, for the terminal and as Markdown."""
+"""Result tables: Markdown, padded so that it also reads well in a terminal."""
 
 import io
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rich import box
@@ -13,35 +14,33 @@ from whowhen.report.text import printable
 
 Row = dict[str, Any]
 
+LEGEND = "Percent, with 95% intervals resampled by task. Tokens are the mean for a log."
 
-def _percent(value: float | None) -> str:
+
+def escaped(text: str) -> str:
+    """Names come from logs, and must not become markup. An underscore inside a word is none."""
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable(" ".join(text.split())))
+
+
+def markdown(names: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    table = Table(box=box.MARKDOWN)
+    for index, name in enumerate([*names, *figures]):
+        table.add_column(Text(escaped(name)), justify="left" if index < len(names) else "right", no_wrap=True)
+    for row in rows:
+        table.add_row(*(Text(escaped(cell)) for cell in row))
+    console = Console(file=io.StringIO(), width=10_000, color_system=None)
+    with console.capture() as capture:
+        console.print(table)
+    return "\n".join(line.rstrip() for line in capture.get().splitlines()).strip()
+
+
+def percent(value: float | None) -> str:
     return "-" if value is None else f"{100 * value:.1f}"
 
 
 def _accuracy(row: Row, name: str) -> str:
     low, high = row[f"{name}_interval"]
-    return f"{_percent(row[f'{name}_accuracy'])} ({100 * low:.0f}-{100 * high:.0f})"
-
-
-def _table(names: Sequence[str], figures: Sequence[str]) -> Table:
-    table = Table(box=box.MARKDOWN)
-    for name in names:
-        table.add_column(name, no_wrap=True)
-    for name in figures:
-        table.add_column(name, justify="right", no_wrap=True)
-    return table
-
-
-def _accuracy_table(rows: Sequence[Row]) -> Table:
-    table = _table(["Strategy", "System"], ["Agent", "Step", "Top-3", "No answer", "Tokens"])
-    for row in rows:
-        table.add_row(
-            Text(printable(row["strategy"] or "-")),
-            row.get("system", "predictions").replace("_", " "),
-            *(_accuracy(row, "agent"), _accuracy(row, "step")),
-            *(_percent(row["top3_accuracy"]), _percent(row["no_answer"]), f"{row['tokens']:,.0f}"),
-        )
-    return table
+    return f"{percent(row[f'{name}_accuracy'])} ({100 * low:.0f}-{100 * high:.0f})"
 
 
 def gain_text(gain: Row) -> str:
@@ -49,43 +48,62 @@ def gain_text(gain: Row) -> str:
     return f"{100 * gain['gain']:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
 
 
-def _gain_table(rows: Sequence[Row]) -> Table:
-    table = _table(["Step gain"], [f"over {name.replace('_', ' ')}" for name in rows[0]["step_gain_over"]])
+def accuracy_table(rows: Sequence[Row], with_count: bool = False) -> str:
+    """With a list under it of why answers are missing."""
+    shortened = any(row.get("shortened") is not None for row in rows)
+    figures = (
+        ["Logs"] * with_count + ["Agent", "Step", "Top-3", "No answer", "Tokens"] + ["Shortened"] * shortened
+    )
+    cells, causes = [], []
     for row in rows:
-        table.add_row(row["strategy"], *map(gain_text, row["step_gain_over"].values()))
-    return table
-
-
-def _rendered(table: Table) -> str:
-    console = Console(file=io.StringIO(), width=1000, color_system=None)
-    with console.capture() as capture:
-        console.print(table)
-    return "\n".join(line.rstrip() for line in capture.get().splitlines()).strip()
+        names = [row["strategy"] or "-", row.get("system", "predictions")]
+        if names[1] in ("commonest_step", "structure_ranker", "frozen_backbone"):
+            names[1] = names[1].replace("_", " ")
+        cells.append(
+            [
+                *names,
+                *[str(row["n"])] * with_count,
+                *(_accuracy(row, "agent"), _accuracy(row, "step")),
+                *(percent(row["top3_accuracy"]), percent(row["no_answer"]), f"{row['tokens']:,.0f}"),
+                *[percent(row.get("shortened"))] * shortened,
+            ]
+        )
+        # A walk that finds nothing is an ordinary result, and the column already counts it.
+        if row.get("causes", {}).keys() - {"every verdict was no"}:
+            counts = "; ".join(f"{cause} ({count})" for cause, count in row["causes"].items())
+            causes.append(f"- No answer, {escaped(', '.join(names))}: {escaped(counts)}.")
+    return "\n\n".join(filter(None, [markdown(["Strategy", "System"], figures, cells), "\n".join(causes)]))
 
 
 def _sections(rows: Sequence[Row]) -> Iterator[str]:
     for subset in dict.fromkeys(row["subset"] for row in rows):
         own = [row for row in rows if row["subset"] == subset]
-        yield f"## {printable(subset)} ({own[0]['n']} logs)"
-        yield _rendered(_accuracy_table(own))
-        if compared := [row for row in own if "step_gain_over" in row]:
-            yield _rendered(_gain_table(compared))
-    yield "Percent, with 95% intervals resampled by task. Tokens are the mean for a log."
+        yield f"## {escaped(subset)} ({own[0]['n']} logs)"
+        yield accuracy_table(own)
+        if compared := [row for row in own if row.get("step_gain_over")]:
+            rivals = [f"over {name.replace('_', ' ')}" for name in compared[0]["step_gain_over"]]
+            gains = [[row["strategy"], *map(gain_text, row["step_gain_over"].values())] for row in compared]
+            yield markdown(["Step gain"], rivals, gains)
+    yield LEGEND
 
 
 def tables(rows: Sequence[Row]) -> str:
-    """Markdown, padded so that it also reads well in a terminal."""
     return "\n\n".join(_sections(rows)) + "\n"
 
 
-def report(metrics: Row) -> str:
-    """The tables, under everything that a reader must know before quoting them."""
+def conditions(metrics: Row) -> list[str]:
+    """All that a reader must know before quoting a result."""
     recipe, data = metrics["recipe"], metrics["data"]
     if "folds" in metrics:
-        seeds = ", ".join(map(str, recipe["protocol"]["seeds"]))
-        lines = [f"Held-out results: {recipe['protocol']['folds']} folds grouped by task, seed {seeds}."]
-        if recipe["protocol"]["shuffle_text"]:
+        protocol = recipe["protocol"]
+        seeds = ", ".join(map(str, protocol["seeds"]))
+        lines = [f"Held-out results: {protocol['folds']} folds grouped by task, seed {seeds}."]
+        if protocol.get("only_folds"):
+            lines.append(f"Only fold {', '.join(map(str, protocol['only_folds']))} was run, counted from 0.")
+        if protocol["shuffle_text"]:
             lines.append("A control: each log's step texts were shuffled.")
+    elif recipe["kind"] == "prompted":
+        lines = [f"A prompted judge, {escaped(metrics['system'])}, with no training here."]
     elif seen := metrics["logs_of_trained_tasks"]:
         lines = [
             f"NOT held out: the adapter was trained on the tasks of {seen} of these {data['logs']} logs."
@@ -95,8 +113,14 @@ def report(metrics: Row) -> str:
     lines.append(
         f"The correct answer was {'' if recipe['input']['show_answer'] else 'not '}shown to the model."
     )
+    if recipe["kind"] != "classifier":
+        lines.append(f"Reasons were {'' if recipe['input']['ask_reason'] else 'not '}asked for.")
     if data["synthetic_logs"]:
         lines.append(
             f"{data['synthetic_logs']} of the logs are synthetic and say nothing about real failures."
         )
-    return "\n".join(lines) + "\n\n" + tables(metrics["rows"])
+    return lines
+
+
+def report(metrics: Row) -> str:
+    return "\n".join(conditions(metrics)) + "\n\n" + tables(metrics["rows"])

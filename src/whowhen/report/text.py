@@ -44,14 +44,18 @@ def attribution_text(log: Trajectory, answer: Attribution) -> str:
 
     lines = [_title(log), f"  Task: {_excerpt(log.task, 200)}"]
     if answer.step is None:
-        lines.append(f"  No answer: {answer.strategy} settled on no step.")
+        lines.append(f"  No answer from {answer.strategy}: {answer.cause}.")
     else:
         lines += [
             f"  Suspect: {named(answer.step)}",
             f"      {_excerpt(log.steps[answer.step].content, 400)}",
         ]
+    if answer.reason:
+        lines.append(f"  Reason (written by a model): {_excerpt(answer.reason, 600)}")
     if others := [step for step in answer.suspects or () if step != answer.step][:3]:
         lines.append(f"  Next: {'; '.join(map(named, others))}")
+    if answer.shortened:
+        lines.append("  The model was shown a shortened log.")
     if answer.unfamiliar:
         lines.append("  This log is unlike those that the model was trained on, so distrust the answer.")
     return "\n".join(lines + _label(log)) + "\n"

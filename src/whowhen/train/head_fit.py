@@ -1,8 +1,7 @@
 """Fit the head on frozen states. Penalties and the threshold come from folds inside the training logs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
+from whowhen.data_prep.chat import QUESTIONS
 from whowhen.data_prep.splits import assign_folds
 from whowhen.data_prep.structure import Matrix, common_speakers, within
 from whowhen.models.head import IS_ERROR, REACH, Head
@@ -19,6 +19,7 @@ from whowhen.recipe import HeadSettings
 from whowhen.trajectory import Excerpt, Trajectory, label_of
 
 Vector = NDArray[np.float64]
+Chosen = dict[str, dict[str, float]]
 
 FAMILIAR_SHARE = 0.95
 _THRESHOLDS = np.arange(-5, 1.01, 0.125)  # logits
@@ -106,50 +107,57 @@ def _threshold(logits: Sequence[Vector], labels: Sequence[int]) -> float:
     return float(_THRESHOLDS[np.convolve(hits, [1, 2, 3, 2, 1], mode="same").argmax()])
 
 
-def _store(head: Head, question: int, fit: Fit, labels: Sequence[int]) -> None:
-    weights, width = torch.from_numpy(fit.weights).float(), len(head.mean)
-    head.text_weight[:, question] = weights[:width]
-    columns = torch.from_numpy(within(REACH[question], head.speakers))
-    head.structure_weight[columns, question] = weights[width:]
-    if question == IS_ERROR:
-        head.threshold.fill_(_threshold(fit.inner_logits, labels))
-
-
-def fit_heads(
-    logs: Sequence[Trajectory], pooled: Sequence[Tensor], settings: HeadSettings, seed: int
-) -> tuple[Head, Head, dict[str, Any]]:
-    """The classifier's head, the structure ranker, and the penalties chosen for each question."""
-    speakers, states = common_speakers(logs), torch.cat(list(pooled))
-    head, ranker = Head(states.shape[1], speakers), Head(0, speakers)
-    head.mean.copy_(states.mean(dim=0))
-    head.scale.copy_(states.std(dim=0, correction=0).clamp(min=1e-6))
-    head.novelty_limit.copy_(
-        torch.stack([head.novelty(rows).mean() for rows in pooled]).quantile(FAMILIAR_SHARE)
-    )
-
-    labels = [label_of(log).step for log in logs]
-    fold_of = assign_folds(logs, settings.inner_folds, seed)
-    folds = [fold_of[log.task_id] for log in logs]
-    text = [head.standardised(rows).numpy() for rows in pooled]
-    all_structure = [head.structure(Excerpt.of(log)).numpy() for log in logs]
-    on_structure = sorted(settings.structure_penalties, reverse=True)
-    on_text = sorted(settings.text_penalties, reverse=True)
-    chosen = {}
+def _fit_output(
+    head: Head,
+    question: int,
+    logs: Sequence[Trajectory],
+    text: Sequence[Matrix],
+    penalties: Sequence[tuple[float, float]],
+    folds: Mapping[str, int],
+) -> tuple[float, float]:
+    """Set one output's weights, and return the best of the (text, structure) penalties."""
+    columns, width = within(REACH[question], head.speakers), len(head.mean)
+    features = [
+        np.hstack([rows, head.structure(Excerpt.of(log)).numpy()[:, columns]])
+        for rows, log in zip(text, logs, strict=True)
+    ]
+    labels, penalties = [label_of(log).step for log in logs], sorted(penalties, reverse=True)
+    vectors = [np.repeat(np.array(pair, dtype=float), [width, columns.sum()]) for pair in penalties]
     # numpy and scipy each bring a BLAS, and their idle threads would fight for the cores.
     with threadpool_limits(1, "blas"):
-        for question, name in enumerate(("which_step", "is_error", "which_half")):
-            columns, walk = within(REACH[question], speakers), question == IS_ERROR
-            structure = [rows[:, columns] for rows in all_structure]
-            alone = _fit(structure, labels, folds, walk, [np.full(columns.sum(), p) for p in on_structure])
-            _store(ranker, question, alone, labels)
-            kept = np.full(columns.sum(), on_structure[alone.choice])
-            both = [np.hstack(pair) for pair in zip(text, structure, strict=True)]
-            joint = _fit(
-                both, labels, folds, walk, [np.append(np.full(len(head.mean), p), kept) for p in on_text]
-            )
-            _store(head, question, joint, labels)
-            chosen[name] = {
-                "structure_penalty": on_structure[alone.choice],
-                "text_penalty": on_text[joint.choice],
-            }
-    return head, ranker, chosen
+        fit = _fit(features, labels, [folds[log.task_id] for log in logs], question == IS_ERROR, vectors)
+    weights = torch.from_numpy(fit.weights).float()
+    head.text_weight[:, question] = weights[:width]
+    head.structure_weight[torch.from_numpy(columns), question] = weights[width:]
+    if question == IS_ERROR:
+        head.threshold.fill_(_threshold(fit.inner_logits, labels))
+    return penalties[fit.choice]
+
+
+def fit_ranker(logs: Sequence[Trajectory], settings: HeadSettings, seed: int) -> tuple[Head, Chosen]:
+    """The structure ranker, and the penalty chosen for each question."""
+    ranker, folds = Head(0, common_speakers(logs)), assign_folds(logs, settings.inner_folds, seed)
+    no_text = [np.zeros((len(log.steps), 0), np.float32) for log in logs]
+    penalties = [(0.0, penalty) for penalty in settings.structure_penalties]
+    return ranker, {
+        name: {"structure_penalty": _fit_output(ranker, question, logs, no_text, penalties, folds)[1]}
+        for question, name in enumerate(QUESTIONS)
+    }
+
+
+def fit_head(
+    logs: Sequence[Trajectory], pooled: Sequence[Tensor], rankers: Chosen, settings: HeadSettings, seed: int
+) -> tuple[Head, Chosen]:
+    """The classifier's head. It keeps the ranker's penalties on structure, and chooses those on text."""
+    states, folds = torch.cat(list(pooled)), assign_folds(logs, settings.inner_folds, seed)
+    head = Head(states.shape[1], common_speakers(logs))
+    head.mean.copy_(states.mean(dim=0))
+    head.scale.copy_(states.std(dim=0, correction=0).clamp(min=1e-6))
+    novelty = torch.stack([head.novelty(rows).mean() for rows in pooled])
+    head.novelty_limit.copy_(novelty.quantile(FAMILIAR_SHARE))
+    text, chosen = [head.standardised(rows).numpy() for rows in pooled], {}
+    for question, name in enumerate(QUESTIONS):
+        penalties = [(penalty, rankers[name]["structure_penalty"]) for penalty in settings.text_penalties]
+        best, _ = _fit_output(head, question, logs, text, penalties, folds)
+        chosen[name] = {**rankers[name], "text_penalty": best}
+    return head, chosen

@@ -1,0 +1,128 @@
+"""Commands that measure a model or its predictions."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from whowhen.cli import judges
+from whowhen.cli.arguments import Cache, Data, Json, ModelName, Out
+from whowhen.data_prep.sources import read_corpus
+from whowhen.data_prep.splits import STANDARD_FOLDS, standard_folds
+from whowhen.errors import InputError
+from whowhen.eval.predictions import METRICS_FILE, TABLE_FILE
+from whowhen.eval.sources import read_answers
+from whowhen.files import new_folder, require_unused, write_bytes, write_json
+from whowhen.models.locate import locate
+from whowhen.models.opening import Options, open_model
+from whowhen.recipe import load_recipe
+from whowhen.report.tables import report as report_text
+from whowhen.report.tables import tables
+from whowhen.strategies import STRATEGIES, strategy_name
+
+logger = logging.getLogger(__name__)
+
+
+def write_report(folder: Path, metrics: dict[str, Any]) -> None:
+    text = report_text(metrics)
+    write_json(folder / METRICS_FILE, metrics)
+    write_bytes(folder / TABLE_FILE, text.encode())
+    print(text)
+
+
+def evaluate(
+    data: Data,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder.")] = None,
+    model: ModelName = None,
+    strategies: Annotated[
+        list[str] | None,
+        typer.Option("--strategy", metavar="S", help=f"Repeatable. Default: all of {', '.join(STRATEGIES)}."),
+    ] = None,
+    fold: Annotated[
+        int | None,
+        typer.Option(min=0, max=STANDARD_FOLDS - 1, metavar="N", help="Only this fold of five, for seed 0."),
+    ] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Option("--recipe", metavar="RECIPE", help="Fit logs for a prompted judge as this recipe does."),
+    ] = None,
+    show_answer: judges.ShowAnswer = None,
+    reasons: judges.Reasons = None,
+    prompt_tokens: judges.PromptTokens = None,
+    max_tokens: judges.MaxTokens = Options.max_tokens,
+    concurrency: judges.Concurrency = Options.concurrency,
+    timeout: judges.Timeout = Options.timeout,
+    dry_run: judges.DryRun = False,
+    cache: Cache = None,
+) -> None:
+    """Evaluate a model on DATA, beside the baselines."""
+    names, location = list(dict.fromkeys(map(strategy_name, strategies or STRATEGIES))), locate(model)
+    corpus = read_corpus(data)
+    labelled = corpus.labelled()
+    folds = standard_folds(corpus, labelled, required=fold is not None)
+    logs = [log for log in labelled if fold is None or folds[log.task_id] == fold]
+    if recipe and location.kind == "adapter":
+        raise InputError(f"{location.name}: an adapter keeps the recipe that trained it. Leave out --recipe.")
+    fitting = load_recipe(recipe).input if recipe else None
+    options = Options(
+        show_answer, reasons, prompt_tokens, max_tokens, concurrency, timeout, cache, fitting=fitting
+    )
+    if dry_run:
+        judges.print_estimate(location, options, logs, names)
+        return
+    if out is None:
+        raise InputError("--out: missing. Pass a new folder for the results.")
+    require_unused(out)
+    from whowhen.eval.results import evaluate_model
+    from whowhen.models.state_cache import open_cache
+
+    with open_cache(cache) as states:
+        opened = open_model(location, options, states)
+        with new_folder(out) as scratch:
+            write_report(scratch, evaluate_model(opened, labelled, logs, folds, names, scratch))
+    logger.info("Wrote %s", out)
+
+
+def score(
+    predictions: Annotated[
+        Path,
+        typer.Argument(metavar="PREDICTIONS", help="JSON Lines, a result folder, or the paper's text file."),
+    ],
+    data: Data,
+    strategy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="S", help="Whose figures lead the JSON. Default: all_at_once, or else the first."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score anyone's predictions by exact match. A log without one counts as wrong."""
+    corpus = read_corpus(data)
+    given, logs = read_answers(predictions, corpus, corpus.labelled())
+    from whowhen.eval.scoring import score as score_predictions
+
+    record = score_predictions(given, logs, predictions, strategy)
+    print(json.dumps(record) if as_json else tables(record["rows"]))
+
+
+def report(
+    results: Annotated[list[Path], typer.Argument(metavar="RESULT...", help="Whatever `score` reads.")],
+    data: Data,
+    out: Out,
+) -> None:
+    """Compare results on the logs that they share, in Markdown with plots."""
+    require_unused(out)
+    corpus = read_corpus(data)
+    from whowhen.eval.comparison import compare
+    from whowhen.report.comparison import write_page
+
+    comparison = compare(results, corpus)
+    with new_folder(out) as scratch:
+        page = write_page(comparison, scratch)
+        write_bytes(scratch / "report.md", page.encode())
+        write_json(scratch / "report.json", comparison)
+    print(page)
+    logger.info("Wrote %s", out)

@@ -1,0 +1,127 @@
+"""Open whatever a MODEL argument names as a judge. Each kind imports only the libraries that it needs."""
+
+import os
+from collections import abc
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from whowhen.data_prep.fitting import Fitter
+from whowhen.data_prep.rough_tokens import RoughTokenizer
+from whowhen.models.chat_judge import ChatJudge, Responder
+from whowhen.models.locate import Location
+from whowhen.recipe import InputSettings, Recipe, check_recipe
+from whowhen.strategies import Judge, search
+from whowhen.trajectory import Attribution, Trajectory
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+    from whowhen.models.adapter import Adapter
+    from whowhen.models.generator import Generator
+    from whowhen.models.state_cache import StateCache
+
+REMOTE_PROMPT_TOKENS = 100_000
+LOCAL_PROMPT_TOKENS = 32_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to use a model. None leaves a setting as the adapter has it, or at its default."""
+
+    show_answer: bool | None = None
+    ask_reason: bool | None = None
+    prompt_tokens: int | None = None
+    max_tokens: int = 4096
+    concurrency: int = 4
+    timeout: float = 300
+    cache: Path | None = None
+    hardware: Mapping[str, str] = field(default_factory=dict)
+    fitting: InputSettings | None = None  # a recipe's, for a prompted judge to see what a trained one saw
+
+    def input_changes(self) -> dict[str, Any]:
+        names = ("show_answer", "ask_reason", "prompt_tokens")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+@dataclass
+class Opened:
+    name: str  # of its rows in a table
+    judge: Judge
+    settings: InputSettings
+    adapter: "Adapter | Generator | None" = None
+    concurrency: int = 1
+    stop: Callable[[], None] = lambda: None
+
+    def attribute(self, log: Trajectory, strategy: str) -> Attribution:
+        return search(log, self.judge, strategy, self.settings.show_answer)
+
+    def attribute_all(
+        self, logs: Sequence[Trajectory], strategies: Sequence[str]
+    ) -> abc.Generator[Attribution, None, None]:
+        """In order, and log by log, so that each strategy reuses what the one before it read."""
+
+        def of_log(log: Trajectory) -> list[Attribution]:
+            return [self.attribute(log, strategy) for strategy in strategies]
+
+        with ThreadPoolExecutor(self.concurrency) as pool:
+            try:
+                for answers in (pool.map if self.concurrency > 1 else map)(of_log, logs):
+                    yield from answers
+            except BaseException:
+                self.stop()  # or leaving the pool would wait for every walk in flight
+                raise
+
+
+def _prompted_recipe(location: Location, options: Options) -> Recipe:
+    """A prompted judge gets each step whole while the prompt has room."""
+    budget = options.prompt_tokens or (REMOTE_PROMPT_TOKENS if location.remote else LOCAL_PROMPT_TOKENS)
+    settings = {
+        "task_tokens": max(8, min(budget // 8, 1024)),
+        **dict.fromkeys(("step_tokens", "min_step_tokens", "prompt_tokens"), max(8, budget)),
+    }
+    settings |= (options.fitting.model_dump() if options.fitting else {}) | options.input_changes()
+    recipe = {"kind": "generator", "model": location.name, "input": settings, "hardware": options.hardware}
+    return check_recipe(recipe, location.name)
+
+
+def open_remote(location: Location, options: Options, responder: Responder) -> Opened:
+    settings = _prompted_recipe(location, options).input
+    fitter = Fitter(cast("PreTrainedTokenizerBase", RoughTokenizer()), settings)
+    return Opened(f"{location.kind}:{location.name}", ChatJudge(responder, fitter), settings)
+
+
+def open_adapter(folder: Path, options: Options, states: "StateCache | None") -> Opened:
+    from whowhen.models.adapter import load_adapter
+    from whowhen.models.generator import load_generator
+    from whowhen.models.manifest import read_manifest
+
+    adapter: Adapter | Generator
+    if read_manifest(folder).recipe.get("kind") == "generator":
+        adapter = load_generator(folder, options.hardware, options.input_changes())
+    else:
+        adapter = load_adapter(folder, states, options.hardware, options.input_changes())
+    return Opened(adapter.recipe.kind, adapter.judge(), adapter.fitter.settings, adapter)
+
+
+def open_model(location: Location, options: Options, states: "StateCache | None" = None) -> Opened:
+    if location.kind == "adapter":
+        return open_adapter(Path(location.name), options, states)
+    if location.kind == "chat":
+        from whowhen.models.generator import load_chat
+        from whowhen.models.local import LocalResponder
+
+        model, fitter = load_chat(_prompted_recipe(location, options))
+        return Opened(
+            Path(location.name).name, ChatJudge(LocalResponder(model, fitter), fitter), fitter.settings
+        )
+    from whowhen.models.endpoint import Endpoint
+    from whowhen.models.remote import RemoteResponder
+
+    endpoint = Endpoint(location.kind, location.name, options.max_tokens, options.timeout)
+    cache = options.cache or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "whowhen"
+    opened = open_remote(location, options, RemoteResponder(endpoint, cache / "replies"))
+    opened.concurrency, opened.stop = options.concurrency, endpoint.stop
+    return opened

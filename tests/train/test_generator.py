@@ -1,0 +1,196 @@
+import json
+import math
+import shutil
+from collections import Counter
+
+import pytest
+import torch
+from peft import PeftModel
+from safetensors.torch import load_file
+from support import (
+    STRATEGIES,
+    TEMPLATE,
+    make_model,
+    marked_records,
+    new_process,
+    read_rows,
+    whowhen,
+    write_rows,
+)
+from transformers import AutoModelForCausalLM
+
+from whowhen import read_logs
+from whowhen.data_prep.chat import balanced_examples, chat_examples
+from whowhen.models.generator import load_generator
+from whowhen.models.local import LocalResponder
+from whowhen.recipe import InputSettings
+from whowhen.strategies import search
+from whowhen.train import rewards
+from whowhen.train.sft import IGNORED, AnswerTrainer, tokenized
+
+
+def manifest(folder):
+    return json.loads((folder / "whowhen.json").read_text())
+
+
+def weights(folder):
+    return load_file(folder / "adapter_model.safetensors")
+
+
+@pytest.fixture
+def few(tmp_path):
+    return write_rows(tmp_path / "few.jsonl", marked_records(3))
+
+
+def test_examples_are_balanced_cover_every_log_and_stop_at_the_decisive_step(data):
+    logs = read_logs(data)
+    examples = balanced_examples(logs, InputSettings(), 1, 0)
+    for kind in ("which_step", "which_half"):
+        assert [e.log for e in examples if e.question.kind == kind] == logs
+    walked = [e for e in examples if e.question.kind == "is_error"]
+    assert Counter(e.option for e in walked) == {0: 24, 1: 24}
+    for example in walked:
+        end, decisive = example.question.excerpt.end, example.log.label.step
+        assert end < decisive if example.option else end == decisive
+    assert (
+        examples
+        == balanced_examples(logs, InputSettings(), 1, 0)
+        != balanced_examples(logs, InputSettings(), 1, 1)
+    )
+
+
+def test_training_lowers_the_loss_on_all_three_questions(generator):
+    trained = manifest(generator)
+    assert {name.split()[0] for name in trained["examples"]} == {"which_step", "is_error", "which_half"}
+    assert len(trained["losses"]) == sum(trained["examples"].values()) / 2 == 48
+    assert sum(trained["losses"][-8:]) < 0.9 * sum(trained["losses"][:8])
+
+
+def test_only_the_answer_and_its_end_are_trained_even_when_padding_is_the_end_token(fitter, data):
+    assert fitter.tokenizer.pad_token_id == fitter.tokenizer.eos_token_id
+    log = read_logs(data)[0]
+    row = tokenized(next(chat_examples(log, fitter.settings)), fitter)
+    trained = fitter.tokenizer.decode([label for label in row["labels"] if label != IGNORED])
+    assert trained == f"Step: {log.label.step}\nAgent: {log.label.agent}\nReason: SECRETREASON<|im_end|>"
+
+
+def test_the_loss_is_the_stock_one_alone_or_in_a_padded_batch(base_model, fitter, data):
+    model = AutoModelForCausalLM.from_pretrained(base_model)
+    rows = [tokenized(next(chat_examples(log, fitter.settings)), fitter) for log in read_logs(data)[:8]]
+    singles = [{key: torch.tensor([value]) for key, value in row.items()} for row in rows]
+    pad = torch.nn.utils.rnn.pad_sequence
+    batch = {
+        "input_ids": pad([one["input_ids"][0] for one in singles], True, fitter.tokenizer.pad_token_id),
+        "labels": pad([one["labels"][0] for one in singles], True, IGNORED),
+    }
+    count = (batch["labels"] != IGNORED).sum()
+    with torch.no_grad():
+        stock = model(**batch).loss
+        torch.testing.assert_close(AnswerTrainer.compute_loss(None, model, batch), stock)
+        alone = [AnswerTrainer.compute_loss(None, model, one, num_items_in_batch=count) for one in singles]
+    torch.testing.assert_close(sum(alone), stock)
+
+
+@pytest.mark.parametrize("architecture", ["qwen2", "qwen3"])
+def test_logs_far_over_the_budget_train_every_row(generator_recipe, tmp_path, architecture):
+    records = marked_records(2)[::2]
+    for record in records:
+        record["history"] = [{"name": "Coder", "content": "price total " * 600}] * 12
+        record["mistake_agent"] = "Coder"
+    base, out = make_model(tmp_path / "base", architecture), tmp_path / "out"
+    overrides = [f"model={base}", "input.step_tokens=999", "input.prompt_tokens=1300"]
+    path = write_rows(tmp_path / "long.jsonl", records)
+    whowhen("train", generator_recipe, "--data", path, "--out", out, *overrides).ok()
+    assert len(manifest(out)["losses"]) == sum(manifest(out)["examples"].values()) / 2 == 4
+    assert all(loss > 0 for loss in manifest(out)["losses"])
+    assert all(weight.abs().max() > 0 for weight in weights(out).values())
+
+
+def test_the_tokens_at_use_are_the_training_prefix_under_a_thinking_template(generator, data, monkeypatch):
+    loaded = load_generator(generator)
+    thinking = "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"
+    loaded.fitter.tokenizer.chat_template = TEMPLATE + thinking
+    fed, next_logits = [], LocalResponder.next_logits
+    monkeypatch.setattr(
+        LocalResponder, "next_logits", lambda self, ids: fed.append(ids) or next_logits(self, ids)
+    )
+    log = read_logs(data)[0]
+    search(log, loaded.judge(), "all_at_once")
+    trained = tokenized(next(chat_examples(log, loaded.fitter.settings)), loaded.fitter)["input_ids"]
+    assert list(fed[0]) == trained[: len(fed[0])]
+    assert "</think>\n\nStep:" in loaded.fitter.tokenizer.decode(fed[0])
+
+
+def test_plain_peft_loads_a_generator(generator, base_model):
+    ours = load_generator(generator, {"dtype": "float32"})
+    stock = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base_model), generator)
+    ids = torch.tensor([ours.fitter.encode("Step: 1")])
+    with torch.no_grad():
+        torch.testing.assert_close(stock(ids).logits, ours.model(ids).logits)
+        with stock.disable_adapter():
+            assert not torch.allclose(stock(ids).logits, ours.model(ids).logits)
+
+
+def test_a_new_process_gives_the_same_answers(generator, few):
+    arguments = ("attribute", few, "--model", generator, "--json")
+    assert new_process(*arguments).rows() == whowhen(*arguments).rows()
+
+
+def test_run_holds_one_fold_out_under_every_strategy(generator_recipe, few, tmp_path):
+    out = tmp_path / "out"
+    result = whowhen("run", generator_recipe, "--data", few, "--out", out, "protocol.only_folds=1").ok()
+    assert "Only fold 1" in result.out and "(2 logs)" in result.out and "structure ranker" in result.out
+    rows = read_rows(out / "predictions.jsonl")
+    assert [(row["strategy"], row["fold"]) for row in rows] == [(name, 1) for name in STRATEGIES] * 2
+    assert manifest(out / "folds" / "seed-0-fold-1" / "adapter")["logs"] == 4
+    assert not any("reason" in row for row in rows)
+    assert any("reason" in row for row in read_rows(out / "folds" / "seed-0-fold-1" / "predictions.jsonl"))
+
+
+def test_rewards():
+    texts = [
+        "Step: 2\nAgent: Web Surfer\nReason: no",
+        "Step: 3\nAgent: web surfer",
+        "Step: 9\nAgent: X",
+        "two",
+    ]
+    columns = {"step": [2] * 4, "length": [5] * 4, "agent": ["Web Surfer"] * 4, "prompts": None}
+    completions = [[{"role": "assistant", "content": text}] for text in texts]
+    assert {name: reward(completions=completions, **columns) for name, reward in rewards.REWARDS.items()} == {
+        "format": [1, 1, 0, 0],
+        "agent": [1, 1, 0, 0],
+        "step": [1, pytest.approx(math.exp(-0.5)), 0, 0],
+    }
+
+
+def test_grpo_continues_from_the_adapter(generator_recipe, generator, few, tmp_path, monkeypatch):
+    # A tiny random model never writes a valid answer, so one more reward tells its samples apart.
+    def variety(completions, **_):
+        return [len(set(completion[0]["content"])) / 10 for completion in completions]
+
+    monkeypatch.setitem(rewards.REWARDS, "variety", variety)
+    start, out = shutil.copytree(generator, tmp_path / "start"), tmp_path / "out"
+    grpo = ["grpo.max_steps=2", "grpo.max_completion_length=12", "grpo.learning_rate=1e-4"]
+    assert (
+        whowhen("train", generator_recipe, "--data", few, "--from", start, "--out", out, *grpo).ok().out == ""
+    )
+    assert [step["spread"] > 0 for step in manifest(out)["rewards"]] == [True, True]
+    moves = [(weights(out)[name] - weight).abs().max() for name, weight in weights(generator).items()]
+    assert min(moves) > 0 and max(moves) < 1e-3
+    assert manifest(out)["task_marks"] == manifest(generator)["task_marks"]
+    assert len(whowhen("attribute", few, "--model", out, "--no-reasons", "--json").rows()) == 6
+
+
+def test_grpo_says_when_it_learnt_nothing(generator_recipe, few, tmp_path):
+    overrides = ["training.num_train_epochs=0", "grpo.max_steps=1", "grpo.max_completion_length=2"]
+    result = whowhen("train", generator_recipe, "--data", few, "--out", tmp_path / "out", *overrides).ok()
+    assert "GRPO learnt nothing" in result.err
+
+
+def test_grpo_needs_a_generator_and_some_steps(recipe, generator_recipe, generator, adapter, few, tmp_path):
+    def train(*arguments):
+        return whowhen("train", *arguments, "--data", few, "--out", tmp_path / "out")
+
+    train(recipe, "grpo.max_steps=1").refused("kind: generator")
+    train(generator_recipe, "--from", generator).refused("grpo.max_steps")
+    train(generator_recipe, "--from", adapter, "grpo.max_steps=1").refused(adapter, "not a generator")
