@@ -22,6 +22,7 @@ def test_overrides_are_read_as_typed():
         "quickstart", ["training.learning_rate=1e-3", "protocol.seeds=2", "head.layers=[9, 4]", "lora.r='16'"]
     )
     assert recipe.training.learning_rate == 0.001
+    assert load_recipe("quickstart", ["kind=Generator", "hardware.device=CPU"]).hardware.device == "cpu"
     assert (recipe.protocol.seeds, recipe.head.layers, recipe.lora.r) == ([2], [4, 9], 16)
 
 

@@ -20,15 +20,19 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def _parse(text: str, path: Path, first_line: int = 1) -> Any:
+def _parse(
+    text: str, path: Path, first_line: int = 1, cure: str = "Repair the file or export it again."
+) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        cure = "Repair the file or export it again."
         if error.msg == "Extra data":
             cure = "For several objects, put one on each line of a .jsonl file."
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
-        raise InputError(f"{path}, {place}: broken JSON ({error.msg}). {cure}") from None
+        found = repr(rest[:20]) if (rest := text[error.pos :].strip()) else "the end"
+        raise InputError(
+            f"{path}, {place}: broken JSON ({error.msg.removesuffix(' at')}, at {found}). {cure}"
+        ) from None
     except (RecursionError, ValueError):
         raise InputError(
             f"{path}, from line {first_line}: JSON nested too deeply, or with a number of thousands "
@@ -45,7 +49,7 @@ def read_jsonl(path: Path) -> Iterator[tuple[int, Any]]:
     # Not splitlines(): JSON strings may hold U+2028 and its kin unescaped.
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip():
-            yield number, _parse(line, path, number)
+            yield number, _parse(line, path, number, "Put one whole JSON object on each line.")
 
 
 def _scratch_name(path: Path) -> Path:

@@ -49,7 +49,8 @@ Several = Annotated[
     Field(min_length=1),
     AfterValidator(_distinct),
 ]
-Projection = Literal["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+Word = Annotated[T, BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)]
+Projection = Word[Literal["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]]
 
 
 class Section(BaseModel):
@@ -112,7 +113,7 @@ class TrainingSettings(Section):
     warmup_steps: Whole = 0
     weight_decay: Number = 0.0
     max_grad_norm: Positive = 1.0
-    lr_scheduler_type: Literal["linear", "cosine", "constant"] = "linear"
+    lr_scheduler_type: Word[Literal["linear", "cosine", "constant"]] = "linear"
 
 
 class SftSettings(Section):
@@ -146,12 +147,12 @@ class ProtocolSettings(Section):
 
 
 class Hardware(Section):
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    device: Word[Literal["auto", "cpu", "cuda"]] = "auto"
+    dtype: Word[Literal["auto", "float32", "bfloat16"]] = "auto"
 
 
 class Recipe(Section):
-    kind: Literal["classifier", "generator"] = "classifier"
+    kind: Word[Literal["classifier", "generator"]] = "classifier"
     model: Annotated[str, Field(min_length=1)]
     revision: str | None = None
     data: str | None = None

@@ -51,6 +51,11 @@ def test_log_text_cannot_steer_the_terminal(adapter, tmp_path):
         assert not set(out) & {"\x1b", "\u202e", "\ud83d"}
 
 
+def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    path = write_rows(tmp_path / "log.json", [record(question="Café")])
+    assert "Caf\\xe9" in python("-m", "whowhen", "show", path, PYTHONIOENCODING="ascii").ok().out
+
+
 def test_the_public_names_stay():
     assert sorted(package.__all__) == [
         *("Attribution", "InputError", "Label", "Model", "Step", "Trajectory"),

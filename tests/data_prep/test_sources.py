@@ -89,7 +89,10 @@ def test_runs_of_one_task_keep_one_task_id_and_get_their_own_ids(tmp_path):
 
 
 def test_logs_without_a_task_id_share_one_when_their_tasks_read_alike(tmp_path):
-    logs = read(tmp_path, [record(question_ID=None, question=text) for text in ("Add up", "add  UP", "Sort")])
+    logs = read(
+        tmp_path,
+        [record(question_ID=None, question=text) for text in ("Café bill", "cafe\u0301  BILL", "Sort")],
+    )
     assert logs[0].task_id == logs[1].task_id != logs[2].task_id
 
 
@@ -109,6 +112,8 @@ def test_nothing_is_passed_over_in_silence(tmp_path):
         ("a.json", '{"history": [\n{"name": }]}', ["line 2, column 10", "broken JSON"]),
         ("a.jsonl", json.dumps(record()) + "\n\n{oops", ["line 3", "broken JSON"]),
         ("a.json", "{}\n{}", ["line 2", ".jsonl"]),
+        ("a.json", "```json\n{}", ["line 1", "at '```json"]),
+        ("a.jsonl", "[\n{}\n]", ["line 1", "one whole JSON object on each line"]),
         ("a.json", "", ["line 1", "broken JSON"]),
         ("a.jsonl", "\n", ["no logs"]),
         ("a.json", "[" * 100_000, ["nested too deeply"]),

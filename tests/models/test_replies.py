@@ -17,6 +17,7 @@ STEPS = [Step(name, "") for name in ("Web Surfer", "Web", "code-checker", "Data_
         "**Agent Name:** Web Surfer  \n**Step Number:** 12  \n**Reason for Mistake:** It misread step 3.",
         "1. **Step**: Step 12 (the search)\n2. **Agent**: `Web Surfer`\n3. **Reason**: It misread\nstep 3.",
         "### Step:\n12\n### Agent:\nWeb Surfer (thought)\n### Reason:\nIt misread step 3.",
+        "Step\xa0Number:\xa012\nAgent\xa0Name: Web\xa0Surfer\nReason: It misread step 3.",
         "Step: #12, Agent: Web Surfer, Reason: It misread step 3.",
         '{"step": 12, "agent": "Web Surfer", "reason": "It misread step 3."}',
         'Here:\n```json\n{\n  "agent_name": "WEB SURFER",\n  "step_number": "12",\n'

@@ -1,5 +1,6 @@
 """The `whowhen` command."""
 
+import io
 import logging
 import os
 import sys
@@ -50,6 +51,8 @@ def main(*command: str) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # or each retry of a download is a message
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # logs hold text that some terminals can't show
     logger = logging.getLogger("whowhen")
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)

@@ -48,7 +48,7 @@ def _text_fields(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _plain(reply: str) -> str:
-    return _MARKUP.sub("", without_thinking(reply).replace("\r\n", "\n")).strip()
+    return _MARKUP.sub("", without_thinking(reply).replace("\r\n", "\n").replace("\xa0", " ")).strip()
 
 
 def _values(reply: str, field: str) -> list[str]:
