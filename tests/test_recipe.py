@@ -60,6 +60,6 @@ def test_a_bad_recipe_is_refused_before_any_work(tmp_path, text, parts):
 
 
 def test_a_bad_name_or_override_is_refused():
-    whowhen("run", "quickstar").refused("quickstar", "classifier-cpu, quickstart")
+    whowhen("run", "quickstar").refused("quickstar", "classifier-cpu, generator-cpu, quickstart")
     whowhen("run", "quickstart", "epochs").refused("KEY=VALUE")
     whowhen("run", "quickstart", "lora.rank=2").refused("overrides", "key lora", "'rank'")

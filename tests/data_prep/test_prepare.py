@@ -1,11 +1,13 @@
 import json
 import re
+from dataclasses import astuple
 
 import pytest
 from datasets import load_from_disk
 from support import marked_records, read_rows, record, snapshot, whowhen, write_rows
 
 from whowhen import read_logs
+from whowhen.data_prep.sources import read_corpus
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +111,18 @@ def test_nothing_is_overwritten(prepared, recipe):
     before = snapshot(prepared)
     whowhen("prepare", "sample", "--recipe", recipe, "--out", prepared).refused(prepared, "already exists")
     assert snapshot(prepared) == before
+
+
+def test_a_folder_in_format_1_opens(tmp_path):
+    (tmp_path / "prepared.json").write_text('{"format_version": 1, "folds": {"0": {"t": 3}}}')
+    (tmp_path / "logs.jsonl").write_text(
+        '{"id": "s/a", "task_id": "t", "task": "Add.", "steps": [{"agent": "A", "content": "5", "note": "n"}], '
+        '"label": {"agent": "A", "step": 0, "reason": "r"}, "subset": "s", "correct_answer": "4", '
+        '"synthetic": true}\n'
+    )
+    corpus = read_corpus(tmp_path)
+    assert corpus.folds == {0: {"t": 3}}
+    assert astuple(corpus.logs[0]) == ("s/a", "t", "Add.", (("A", "5", "n"),), ("A", 0, "r"), "s", "4", True)
 
 
 def test_a_later_format_is_refused(tmp_path):

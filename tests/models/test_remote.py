@@ -195,6 +195,8 @@ def test_a_log_past_the_servers_context_is_fitted_and_flagged(server, tmp_path):
     assert prompt_of(server.requests[0]).count("word") == 5000
     assert prompt_of(server.requests[-1]).count("] A: word") == 10
     assert "too many steps" in ask(path, "--prompt-tokens", "50").rows()[0]["cause"]
+    server.reply = lambda _: failure(400, "max_tokens is over the maximum context length.")
+    assert "--max-tokens" in ask(path, "--max-tokens", "99999").rows()[0]["cause"]
 
 
 def test_log_text_cannot_pass_for_a_step_or_a_turn(server, tmp_path):

@@ -177,6 +177,7 @@ def test_grpo_continues_from_the_adapter(generator_recipe, generator, few, tmp_p
     assert [step["spread"] > 0 for step in manifest(out)["rewards"]] == [True, True]
     moves = [(weights(out)[name] - weight).abs().max() for name, weight in weights(generator).items()]
     assert min(moves) > 0 and max(moves) < 1e-3
+    assert 0 < manifest(out)["grpo_weight_change"] < 0.01
     assert manifest(out)["task_marks"] == manifest(generator)["task_marks"]
     assert len(whowhen("attribute", few, "--model", out, "--no-reasons", "--json").rows()) == 6
 

@@ -44,7 +44,10 @@ class ChatJudge:
             try:
                 prompt = prompt_for(question, self.fitter, budget)
             except TooLong:
-                return Answer(None, cause="the log has too many steps for the context window", shortened=True)
+                cause = "the log has too many steps for the context window"
+                if budget:
+                    cause = "the server's context window can't hold the prompt and --max-tokens"
+                return Answer(None, cause=cause, shortened=True)
             try:
                 return replace(self.responder.respond(question, prompt), shortened=prompt.shortened)
             except TooLong:

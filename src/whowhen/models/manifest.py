@@ -36,6 +36,7 @@ class Manifest(BaseModel):
     losses: list[float]  # of each supervised LoRA step
     examples: dict[str, int] = {}  # a generator's, by question and answer
     rewards: list[dict[str, float]] = []  # of each GRPO step
+    grpo_weight_change: float | None = None  # as a share of the LoRA weights' norm
     logs: int
     data_hash: str
     task_marks: list[str]

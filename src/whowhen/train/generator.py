@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from torch import Tensor, cat
 from transformers import set_seed
 
 from whowhen.data_prep.chat import balanced_examples
@@ -24,10 +25,22 @@ logger = logging.getLogger(__name__)
 
 
 def _reinforce(generator: Generator, logs: Sequence[Trajectory], recipe: Recipe, seed: int) -> None:
+    def lora_weights() -> Tensor:
+        return cat(
+            [weight.detach().flatten() for weight in generator.model.parameters() if weight.requires_grad]
+        )
+
+    before = lora_weights()
     rewards = reinforce(generator.model, generator.fitter, logs, recipe, seed)
-    if not any(step["spread"] for step in rewards):
-        logger.warning("GRPO learnt nothing: each log's samples got equal rewards. Raise grpo.temperature.")
     generator.manifest.rewards += rewards
+    generator.manifest.grpo_weight_change = change = float((lora_weights() - before).norm() / before.norm())
+    if varied := sum(step["spread"] > 0 for step in rewards):
+        logger.info(
+            "GRPO: rewards varied in %d of %d steps, and LoRA's weights moved by %.2g of their norm.",
+            *(varied, len(rewards), change),
+        )
+    else:
+        logger.warning("GRPO learnt nothing: each log's samples got equal rewards. Raise grpo.temperature.")
 
 
 def train_generator(recipe: Recipe, logs: Sequence[Trajectory], seed: int) -> Generator:
