@@ -116,7 +116,8 @@ def test_nothing_is_overwritten(prepared, recipe):
 def test_a_folder_in_format_1_opens(tmp_path):
     (tmp_path / "prepared.json").write_text('{"format_version": 1, "folds": {"0": {"t": 3}}}')
     (tmp_path / "logs.jsonl").write_text(
-        '{"id": "s/a", "task_id": "t", "task": "Add.", "steps": [{"agent": "A", "content": "5", "note": "n"}], '
+        '{"id": "s/a", "task_id": "t", "task": "Add.", "steps": [{"agent": "A", "content": "5", '
+        '"note": "n"}], '
         '"label": {"agent": "A", "step": 0, "reason": "r"}, "subset": "s", "correct_answer": "4", '
         '"synthetic": true}\n'
     )

@@ -106,6 +106,27 @@ def test_nothing_is_passed_over_in_silence(tmp_path):
         assert part in result.err
 
 
+def test_only_real_readmes_and_licences_are_no_logs(tmp_path):
+    (tmp_path / "license_agent").mkdir()
+    names = ["license_agent/1.json", "license_renewal.json", "readme.json"]
+    for name in [*names, "README.md", "LICENSE"]:
+        write_rows(tmp_path / name, [record(question_ID=name)])
+    result = whowhen("show", tmp_path, "--json")
+    assert ([row["id"] for row in result.rows()], result.err) == (names, "")
+
+
+def test_a_misnamed_task_or_label_is_reported(tmp_path):
+    logs = [{"id": "a", "query": "Add."}, {"id": "b", "question": "Add.", "mistake_stepp": 1}]
+    path = write_rows(tmp_path / "a.jsonl", [log | {"history": record()["history"]} for log in logs])
+    first, second = whowhen("show", path).ok().err.splitlines()
+    assert "line 1: no `question`" in first and "query" in first and "resembles `mistake_step`" in second
+
+
+def test_runs_of_one_task_in_two_arguments_get_their_own_ids(tmp_path):
+    paths = [write_rows(tmp_path / name, [record()]) for name in ("a.json", "b.json")]
+    assert [row["id"] for row in whowhen("show", *paths, "--json").rows()] == [f"crates@{p}" for p in paths]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "parts"),
     [

@@ -52,9 +52,11 @@ def test_a_report_compares_on_shared_logs_and_keeps_cited_figures_apart(server, 
     data = write_rows(tmp_path / "logs.jsonl", records)
     options = ["--data", data, "--strategy", "all_at_once", "--fold", "0", "--out", tmp_path / "judge"]
     whowhen("eval", "--model", "openai:judge", *options).ok()
-    wrong = [{"id": record["id"], "step": None, "strategy": "all_at_once"} for record in records]
+    wrong = [{"id": record["id"], "step": None} for record in records[1:]]
     results = [write_rows(tmp_path / "mute.jsonl", wrong), tmp_path / "judge"]
-    page = whowhen("report", *results, "--data", data, "--out", tmp_path / "out").ok().out
+    result = whowhen("report", *results, "--data", data, "--out", tmp_path / "out").ok()
+    page = result.out
+    assert "1 of 24 logs have no prediction" in result.err
 
     (subset,) = json.loads((tmp_path / "out" / "report.json").read_text())["subsets"]
     rows = {row["system"]: row for row in subset["rows"]}
@@ -69,3 +71,18 @@ def test_a_report_compares_on_shared_logs_and_keeps_cited_figures_apart(server, 
 
     relabelled = write_rows(tmp_path / "other.jsonl", [record | {"mistake_step": 0} for record in records])
     whowhen("report", *results, "--data", relabelled, "--out", tmp_path / "again").refused("data.hash")
+
+
+def test_baselines_that_saw_the_logs_are_never_used(server, adapter, data, tmp_path):
+    for name, model in (("seen", adapter), ("judge", "openai:judge")):
+        whowhen(
+            "eval", "--model", model, "--data", data, "--strategy", "all_at_once", "--out", tmp_path / name
+        ).ok()
+    assert "NOT held out" in whowhen("score", tmp_path / "seen", "--data", data).ok().err
+    whowhen("report", tmp_path / "seen", tmp_path / "judge", "--data", data, "--out", tmp_path / "out").ok()
+    report = json.loads((tmp_path / "out" / "report.json").read_text())
+    assert [source["baselines"] for source in report["sources"]] == [False, True]
+    seen, fair = (
+        json.loads((tmp_path / n / "metrics.json").read_text())["rows"][2] for n in ("seen", "judge")
+    )
+    assert report["subsets"][0]["rows"][2]["step_accuracy"] == fair["step_accuracy"] < seen["step_accuracy"]

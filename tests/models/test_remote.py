@@ -82,6 +82,7 @@ def test_a_passing_fault_is_retried(server, one, status):
         (completion(None, refusal="I won't."), "refused", 1),
         (completion("Hard to say."), "unclear reply", 1),
         (completion("<think>Step: 1, or maybe", "length"), "cut off at --max-tokens", 1),
+        (completion("Fine so far.\nStep: 1", "length"), "cut off at --max-tokens", 1),
         (completion("Step: 1234567890\nAgent: Coder"), "named a step outside the log", 1),
     ],
 )
@@ -131,6 +132,7 @@ def test_a_model_that_rejects_a_parameter_is_asked_without_it(server, data, reje
     [
         (failure(401, f"Incorrect key: {KEY}"), "key was refused"),
         (failure(404), "model's name"),
+        (failure(400, f"judge is not a valid model ID for {KEY}"), "not a valid model ID"),
         (failure(429, code="insufficient_quota"), "quota"),
     ],
 )
@@ -140,6 +142,32 @@ def test_a_fault_that_every_request_would_meet_stops_the_run(server, data, tmp_p
     result.refused(server.url, part)
     assert KEY not in result.err and not (tmp_path / "out").exists()
     assert len(set(map(prompt_of, server.requests))) <= 4
+
+
+def test_a_server_that_rejects_everything_stops_the_run_in_its_own_words(server, data, one):
+    server.reply = lambda _: failure(400, "Bad vibes.")
+    assert "Bad vibes" in ask(one).ok().err
+    result = ask(data, "--concurrency", "1")
+    assert result.code == 2 and "rejects every request" in result.err and len(server.requests) == 9
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        completion("Step: 1\nAgent: Ghost\nReason: It was cu", "length"),
+        completion([{"type": "text", "text": "Step: 1\nAgent: Ghost"}]),
+    ],
+)
+def test_a_stated_answer_counts_and_the_text_names_the_judges_agent(server, one, reply):
+    server.reply = lambda _: reply
+    out = whowhen("attribute", one, "--model", "openai:judge").ok().out
+    assert "Suspect: step 1" in out and "blames Ghost" in out
+
+
+def test_asking_to_show_answers_that_the_logs_lack_is_reported(server, tmp_path):
+    path = write_rows(tmp_path / "a.jsonl", [marked_records(1)[0] | {"ground_truth": None}])
+    options = ["--data", path, "--show-answer", "--strategy", "all_at_once", "--out", tmp_path / "out"]
+    assert "only 0 of the logs have one" in whowhen("eval", "--model", "openai:judge", *options).ok().out
 
 
 def test_an_unreachable_or_unset_server_stops_the_run(data, tmp_path):

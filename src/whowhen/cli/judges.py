@@ -9,6 +9,7 @@ from whowhen.errors import InputError
 from whowhen.models.dry_run import CostliestResponder
 from whowhen.models.locate import Location
 from whowhen.models.opening import Options, open_remote
+from whowhen.progress import progress
 from whowhen.report.tables import markdown
 from whowhen.trajectory import Trajectory
 
@@ -53,7 +54,7 @@ def print_estimate(
     for strategy in strategies:
         responder = CostliestResponder()
         answers = open_remote(location, options, responder).attribute_all(logs, [strategy])
-        tokens = sum(answer.tokens for answer in answers)
+        tokens = sum(answer.tokens for answer in progress(strategy, answers, len(logs)))
         rows.append(
             [
                 strategy,
@@ -62,6 +63,6 @@ def print_estimate(
         )
     print(markdown(["Strategy"], ["Requests", "Prompt tokens", "Reply tokens"], rows))
     print(
-        f"\nAn estimate of the most that {len(logs)} logs can take: every search runs to its end, every "
+        "\nAn estimate of the most that this can take: every search runs to its end, every "
         "reply reaches --max-tokens, and nothing is cached. No request was sent."
     )

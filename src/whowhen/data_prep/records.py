@@ -5,6 +5,7 @@ import json
 import re
 import unicodedata
 from dataclasses import asdict, dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
 from whowhen.data_prep.who_and_when import ERRATA
@@ -13,6 +14,10 @@ from whowhen.trajectory import Label, Step, Trajectory, same_agent
 
 _SPEAKER_KEYS = ("agent", "name", "role")
 _STEP_KEYS = {*_SPEAKER_KEYS, "content", "note"}
+_LOG_KEYS = {
+    *("id", "history", "steps", "question", "task", "question_id", "task_id", "subset", "synthetic", "label"),
+    *("mistake_step", "mistake_agent", "mistake_reason", "ground_truth", "groundtruth", "correct_answer"),
+}
 _ROLE_WITH_NOTE = re.compile(r"([^(]*[^(\s])\s*\((.*)\)")
 
 
@@ -128,6 +133,12 @@ def from_record(record: Any, origin: Origin, remarks: Remarks) -> Trajectory:
     )
     task, task_id = _first(fields, "question", "task"), _first(fields, "question_id", "task_id")
     subset = _first(fields, "subset") or origin.subset
+    if not task and (others := sorted(fields.keys() - _LOG_KEYS)):
+        remarks.notes.append(f"{origin.place}: no `question`, so the task is empty. Not read: {others}.")
+    elif "mistake_step" not in fields and get_close_matches(
+        "mistake_step", fields.keys() - _LOG_KEYS, cutoff=0.85
+    ):
+        remarks.notes.append(f"{origin.place}: a key resembles `mistake_step`, but the log is unlabelled.")
     name = task_id or origin.name
     log_id = _first(fields, "id") or (f"{subset}/{name}" if subset else name)
     return Trajectory(

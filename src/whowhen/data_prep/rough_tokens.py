@@ -16,6 +16,8 @@ class RoughTokenizer:
     def get_added_vocab(self) -> dict[str, int]:
         return dict.fromkeys(_MARKERS, 0)
 
-    def __call__(self, text: str, **_: Any) -> dict[str, Any]:
+    def __call__(self, text: str, return_offsets_mapping: bool = False, **_: Any) -> dict[str, Any]:
+        if not return_offsets_mapping:
+            return {"input_ids": [0] * _PIECE.subn("", text)[1]}
         spans = [match.span() for match in _PIECE.finditer(text)]
         return {"input_ids": [0] * len(spans), "offset_mapping": spans}

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -60,7 +60,7 @@ def _table(path: Path, name: str) -> Records:
 
 
 _READERS = {".json": _json, ".jsonl": _json_lines, ".ndjson": _json_lines, ".parquet": _table}
-_NOT_LOGS = re.compile(r"\.|__macosx|licen[cs]e|readme|dataset_dict\.json", re.IGNORECASE)
+_NOT_LOGS = re.compile(r"\..*|__macosx|(licen[cs]e|readme)(\.(md|txt))?|dataset_dict\.json", re.IGNORECASE)
 
 
 def _natural(path: Path) -> list[str]:
@@ -70,7 +70,7 @@ def _natural(path: Path) -> list[str]:
 def _walk(path: Path, name: str, skipped: list[str]) -> Records:
     if path.is_dir() and not ((path / "state.json").is_file() and (path / "dataset_info.json").is_file()):
         for entry in sorted(path.iterdir(), key=_natural):
-            if _NOT_LOGS.match(entry.name):
+            if _NOT_LOGS.fullmatch(entry.name):
                 continue
             if entry.is_dir():
                 yield from _walk(entry, f"{name}{entry.name}/", skipped)
@@ -164,7 +164,9 @@ def read_corpus(source: str | Path) -> Corpus:
 
 def read_selection(sources: Sequence[str], ids: Sequence[str] = ()) -> list[Trajectory]:
     """The logs of several sources: all of them, or those with the given ids."""
-    logs = [log for source in sources for log in read_corpus(source).logs]
+    read = [(log, source) for source in sources for log in read_corpus(source).logs]
+    counts = Counter(log.id for log, _ in read)
+    logs = [replace(log, id=f"{log.id}@{source}") if counts[log.id] > 1 else log for log, source in read]
     if missing := sorted(set(ids) - {log.id for log in logs}):
         raise InputError(
             f"{listed(sources)}: no log has the id {missing[0]!r}. `whowhen show` lists the ids."

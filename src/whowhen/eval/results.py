@@ -42,6 +42,7 @@ def metrics_record(
             "hash": data_hash(logs),
             "logs": len(logs),
             "tasks": len({log.task_id for log in logs}),
+            "correct_answers": sum(log.correct_answer is not None for log in logs),
             "synthetic_logs": sum(log.synthetic for log in logs),
             "findings": findings(logs),
         },

@@ -117,6 +117,18 @@ def _by_substring(pairs: Pairs) -> dict[str, float]:
     }
 
 
+def warn_of_missing(predictions: Sequence[Prediction], logs: Sequence[Trajectory], source: Path) -> None:
+    for name, group in by_strategy(predictions).items():
+        if missing := len({log.id for log, answer in paired(group, logs) if not answer.strategy}):
+            logger.warning(
+                "%s: %d of %d logs have no prediction (%s) and count as wrong.",
+                source,
+                missing,
+                len(logs),
+                name,
+            )
+
+
 def score(
     predictions: Sequence[Prediction], logs: Sequence[Trajectory], source: Path, strategy: str | None = None
 ) -> dict[str, Any]:
@@ -129,15 +141,7 @@ def score(
         raise InputError(
             f"{source}: no prediction has the strategy {strategy!r}. Use one of {', '.join(groups)}."
         )
-    for name, group in groups.items():
-        if missing := len({log.id for log, answer in paired(group, logs) if not answer.strategy}):
-            logger.warning(
-                "%s: %d of %d logs have no prediction (%s) and count as wrong.",
-                source,
-                missing,
-                len(logs),
-                name,
-            )
+    warn_of_missing(predictions, logs, source)
     exact, loose = figures(groups[strategy], logs), _by_substring(paired(groups[strategy], logs))
     for name, value in loose.items():
         if value > exact[name]:

@@ -1,5 +1,6 @@
 """Find the predictions that an argument names, and the logs that they answer for."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from whowhen.eval import upstream
 from whowhen.eval.predictions import METRICS_FILE, PREDICTIONS_FILE, Prediction, matched, read_predictions
 from whowhen.files import read_json, read_text
 from whowhen.trajectory import Trajectory
+
+logger = logging.getLogger(__name__)
 
 
 def read_answers(
@@ -25,6 +28,10 @@ def read_answers(
             raise InputError(
                 f"{path / METRICS_FILE}, key data.hash: this folder was made from other logs or labels than "
                 f"{corpus.source} has. Pass that data, or name {path / PREDICTIONS_FILE} to score it anyway."
+            )
+        if seen := metrics.get("logs_of_trained_tasks"):
+            logger.warning(
+                "%s: NOT held out. Its adapter was trained on the tasks of %s of its logs.", path, seen
             )
         return predictions, own
     if upstream.is_upstream_file(path, text := read_text(path)):

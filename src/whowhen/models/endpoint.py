@@ -1,5 +1,6 @@
 """One model on an OpenAI-compatible server. The client does the retrying."""
 
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -11,7 +12,11 @@ import openai
 from whowhen.data_prep.prompts import Messages, TooLong
 from whowhen.errors import InputError, gist
 
+logger = logging.getLogger(__name__)
+
 RETRIES = 3
+_MOST_REJECTIONS = 8  # before any answer; more means that the fault is not one log's
+_NO_MODEL = re.compile(r"(invalid|not a valid|unknown|no such) model|model_not_found", re.I)
 _AZURE_VERSION = "2024-10-21"
 _CONTEXT = re.compile(
     r"context[ _](length|window|size)|maximum (model|context) length|prompt is too long", re.I
@@ -60,12 +65,19 @@ class Endpoint:
         url = self._client.base_url
         self.address = f"{url.scheme}://{url.netloc.decode()}{url.path}"  # without any password
         self._refused: set[str] = set()
+        self._statuses: list[int] = []  # of requests that failed for good
+        self._answered = False
         self._stop: InputError | None = None
 
     def _scrubbed(self, text: str) -> str:
         # A short key is a placeholder, and might be a common word or a step's number.
         key = self._client.api_key
         return text.replace(key, "[key]") if len(key) >= 8 else text
+
+    def _gist(self, error: openai.APIError) -> str:
+        return gist(
+            Exception(self._scrubbed(error.message))
+        )  # scrubbed first, since a cut key would not match
 
     def _stopped(self, problem: str) -> InputError:
         self._stop = InputError(self._scrubbed(f"{self.model} at {self.address}: {problem}"))
@@ -90,8 +102,15 @@ class Endpoint:
                 raise self._stopped(f"not found (HTTP {status}). Check the model's name and the address.")
             if status == 402 or error.code == "insufficient_quota":
                 raise self._stopped("the account has no quota left. Add some; replies so far are cached.")
-            filtered = error.code == "content_filter"
-            return Completion(cause="refused" if filtered else f"HTTP {status}", paid=False)
+            if error.code == "content_filter":
+                return Completion(cause="refused", paid=False)
+            self._statuses.append(status)
+            rejections = sum(own in (400, 422) for own in self._statuses)
+            if _NO_MODEL.search(error.message) or (rejections >= _MOST_REJECTIONS and not self._answered):
+                raise self._stopped(f"rejects every request ({self._gist(error)}). Check the model's name.")
+            if self._statuses.count(status) == 1:
+                logger.warning("%s: %s. Requests that fail so get no answer.", self.model, self._gist(error))
+            return Completion(cause=f"HTTP {status}", paid=False)
         if isinstance(
             error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.UnsupportedProtocol
         ):
@@ -103,10 +122,13 @@ class Endpoint:
         try:
             choice, usage = response.choices[0], response.usage
             text, refusal = choice.message.content or "", choice.message.refusal
+            if isinstance(text, list):  # some servers send parts
+                text = "".join(part.get("text", "") for part in text)
             text = self._scrubbed(text.encode(errors="replace").decode())
             tokens = int(usage.total_tokens) if usage and usage.total_tokens else None
         except (AttributeError, IndexError, TypeError, ValueError):
             return Completion(cause="the response was not a chat completion", paid=False)
+        self._answered = True
         if refusal or choice.finish_reason == "content_filter":
             return Completion(cause="refused", tokens=tokens)
         return Completion(

@@ -9,7 +9,14 @@ from whowhen.data_prep.prompts import Messages, Prompt, Question
 from whowhen.files import make_folder, write_json
 from whowhen.models.chat_judge import Answer
 from whowhen.models.endpoint import Completion, Endpoint
-from whowhen.models.replies import read_agent, read_reason, read_step, read_word, without_thinking
+from whowhen.models.replies import (
+    read_agent,
+    read_reason,
+    read_step,
+    read_word,
+    settled_part,
+    without_thinking,
+)
 
 
 class RemoteResponder:
@@ -35,6 +42,8 @@ class RemoteResponder:
     def respond(self, question: Question, prompt: Prompt) -> Answer:
         completion = self._complete(prompt.messages)
         text, agent = without_thinking(completion.text), None
+        if completion.cause and question.kind != "why":
+            text = settled_part(text)
         tokens = completion.tokens or len(prompt.ids) * completion.paid
         reason = read_reason(text) if question.with_reason else None
         if question.kind == "why":

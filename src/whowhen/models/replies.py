@@ -20,7 +20,18 @@ _LINE_FIELD = re.compile(
 _INLINE_FIELD = re.compile(rf"[,;.|] +({_ANY_KEY}) *[:=] *", re.IGNORECASE)
 _MARKUP = re.compile(r"```\w*|\*+|`|(?<![^\W_])__|__(?![^\W_])")
 _NUMBER = re.compile(r"[\[(\"' ]*(?:step *)?#?([0-9]{1,18})(?![0-9]|\.[0-9]*[1-9])", re.IGNORECASE)
-_MORE_NUMBERS = re.compile(r" *(?:[-\u2013/,&]|or|and|to) *(?:step *)?[0-9]+ *(?:$|[.,\])])", re.IGNORECASE)
+_MORE_NUMBERS = re.compile(
+    r" *(?:(?:[/&]|,? *(?:or|and|to)) *(?:step *)?[0-9]"
+    r"|[-\u2013,] *(?:step *)?[0-9]+ *(?:$|[.,\])(]|or|and))",
+    re.IGNORECASE,
+)
+# Without a key, a step must be the whole reply or be called decisive. Being mentioned is not enough.
+_IN_PROSE = re.compile(
+    r"\A(?=(?:step *)?#?[0-9]+\.?\Z)"
+    r"|\b(?:decisive|first|earliest) (?:step|error|mistake) (?:is|was) (?:in |at )?"
+    r"|\b(?=step *[0-9]+ (?:is|was) (?:the )?decisive)",
+    re.IGNORECASE,
+)
 
 
 def without_thinking(reply: str) -> str:
@@ -37,14 +48,19 @@ def _json_fields(text: str) -> Iterator[tuple[str, str]]:
         yield from ((key, str(item)) for key, item in value.items() if item is not None)
 
 
-def _text_fields(text: str) -> Iterator[tuple[str, str]]:
+def _inline_fields(text: str) -> Iterator[tuple[str, str]]:
+    parts = _INLINE_FIELD.split(text)
+    return zip(parts[1::2], parts[2::2], strict=True)
+
+
+def _line_fields(text: str) -> Iterator[tuple[str, str]]:
     parts = _LINE_FIELD.split(text)
-    for key, body in [("", parts[0]), *zip(parts[1::2], parts[2::2], strict=True)]:
-        inline = _INLINE_FIELD.split(body)
+    for key, body in zip(parts[1::2], parts[2::2], strict=True):
         if re.fullmatch(_KEYS["reason"], key, re.IGNORECASE):
-            inline = [body]  # "step: 4" inside a reason is prose
-        yield key, inline[0]
-        yield from zip(inline[1::2], inline[2::2], strict=True)
+            yield key, body  # "step: 4" inside a reason is prose
+        else:
+            yield key, _INLINE_FIELD.split(body)[0]
+            yield from _inline_fields(body)
 
 
 def _plain(reply: str) -> str:
@@ -53,28 +69,49 @@ def _plain(reply: str) -> str:
 
 def _values(reply: str, field: str) -> list[str]:
     """A field's values, the last first: a model that corrects itself means what it says last."""
-    pairs = [*_text_fields(_plain(reply)), *_json_fields(without_thinking(reply))]
-    return [value.strip() for key, value in reversed(pairs) if re.fullmatch(_KEYS[field], key, re.IGNORECASE)]
+    text = _plain(reply)
+    # Lines outrank JSON, which a reply may only be quoting from the log.
+    for pairs in (
+        _line_fields(text),
+        _json_fields(without_thinking(reply)),
+        _inline_fields(_LINE_FIELD.split(text)[0]),
+    ):
+        if values := [
+            value.strip() for key, value in pairs if re.fullmatch(_KEYS[field], key, re.IGNORECASE)
+        ]:
+            return values[::-1]
+    return []
+
+
+def settled_part(cut_reply: str) -> str:
+    """Of a reply that ran out of tokens, the finished lines, if they state an answer."""
+    lines = without_thinking(cut_reply).rpartition("\n")[0]
+    return lines if _values(lines, "step") or _values(lines, "answer") else ""
 
 
 def _first_line(text: str) -> str:
     return text.partition("\n")[0].strip()
 
 
+def _one_number(text: str) -> int | None:
+    number = _NUMBER.match(text)
+    return None if not number or _MORE_NUMBERS.match(text, number.end()) else int(number[1])
+
+
 def stated_step(reply: str) -> int | None:
     """The number under a `Step:` key."""
-    for value in map(_first_line, _values(reply, "step")):
-        if number := _NUMBER.match(value):
-            return None if _MORE_NUMBERS.match(value, number.end()) else int(number[1])
-    return None
+    numbered = (line for line in map(_first_line, _values(reply, "step")) if _NUMBER.match(line))
+    return _one_number(next(numbered, ""))
 
 
 def read_step(reply: str) -> int | None:
     if _values(reply, "step"):
         return stated_step(reply)
-    text = next(iter(_values(reply, "answer")), _plain(reply))
-    named = set(re.findall(r"(?:\bstep *#?|\A(?=[0-9]+\.?\Z))([0-9]{1,18})\b", text, re.IGNORECASE))
-    return int(named.pop()) if len(named) == 1 else None
+    if answers := _values(reply, "answer"):
+        return _one_number(_first_line(answers[0]))
+    text = _plain(reply)
+    named = {_one_number(_first_line(text[place.end() :])) for place in _IN_PROSE.finditer(text)}
+    return named.pop() if len(named) == 1 else None
 
 
 def read_agent(reply: str, steps: Sequence[Step]) -> str | None:

@@ -81,6 +81,7 @@ def write_page(comparison: Row, folder: Path) -> str:
                 if source["metrics"]
                 else "How it was made is not recorded."
             )
+            + " Baselines are taken from it." * source["baselines"]
             for source in comparison["sources"]
         )
     )

@@ -113,6 +113,8 @@ def conditions(metrics: Row) -> list[str]:
     lines.append(
         f"The correct answer was {'' if recipe['input']['show_answer'] else 'not '}shown to the model."
     )
+    if recipe["input"]["show_answer"] and data.get("correct_answers", data["logs"]) < data["logs"]:
+        lines.append(f"But only {data['correct_answers']} of the logs have one.")
     if recipe["kind"] != "classifier":
         lines.append(f"Reasons were {'' if recipe['input']['ask_reason'] else 'not '}asked for.")
     if data["synthetic_logs"]:

@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from whowhen.trajectory import Attribution, Trajectory
+from whowhen.trajectory import Attribution, Trajectory, same_agent
 
 # Control codes, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -50,11 +50,13 @@ def attribution_text(log: Trajectory, answer: Attribution) -> str:
             f"  Suspect: {named(answer.step)}",
             f"      {_excerpt(log.steps[answer.step].content, 400)}",
         ]
+        if answer.agent and not same_agent(answer.agent, log.steps[answer.step].agent):
+            lines.append(f"  The model blames {_excerpt(answer.agent, 80)}, who did not take that step.")
     if answer.reason:
         lines.append(f"  Reason (written by a model): {_excerpt(answer.reason, 600)}")
     if others := [step for step in answer.suspects or () if step != answer.step][:3]:
         lines.append(f"  Next: {'; '.join(map(named, others))}")
-    if answer.shortened:
+    if answer.shortened and answer.tokens:
         lines.append("  The model was shown a shortened log.")
     if answer.unfamiliar:
         lines.append("  This log is unlike those that the model was trained on, so distrust the answer.")
