@@ -81,6 +81,12 @@ def test_the_interval_is_that_of_the_tasks_however_often_each_is_run():
     assert mean_with_interval(hits * 3, tasks * 3) == (mean, interval)
 
 
+def test_all_wrong_or_all_right_gets_the_clopper_pearson_interval():
+    tasks = list("abcdefghij")
+    assert mean_with_interval([False] * 10, tasks) == (0, pytest.approx([0, 0.3085], abs=1e-4))
+    assert mean_with_interval([True] * 10, tasks) == (1, pytest.approx([0.6915, 1], abs=1e-4))
+
+
 def test_a_gain_is_paired():
     logs = [plain_log(2, id=str(n), task_id=str(n)) for n in range(40)]
 
@@ -90,7 +96,8 @@ def test_a_gain_is_paired():
             for n, log in enumerate(logs)
         ]
 
-    assert step_gain(right_on(20), right_on(20), logs) == {"gain": 0, "interval": [0, 0]}
+    same = step_gain(right_on(20), right_on(20), logs)
+    assert same == {"gain": 0, "interval": pytest.approx([-0.0881, 0.0881], abs=1e-4)}
     gain = step_gain(right_on(26), right_on(20), logs)
     assert gain["gain"] == 0.15 and gain["interval"][0] > 0
 

@@ -14,10 +14,16 @@ RESAMPLES = 10_000
 NO_STEP = -1
 
 
-def mean_with_interval(values: Sequence[float], tasks: Sequence[str]) -> tuple[float, list[float]]:
+def mean_with_interval(
+    values: Sequence[float], tasks: Sequence[str], least: float = 0
+) -> tuple[float, list[float]]:
     """The mean and its 95% bootstrap interval. Logs of one task, and seeds of one log, are drawn together."""
     _, task = np.unique(tasks, return_inverse=True)
     sums, counts = np.bincount(task, values), np.bincount(task)
+    if (only := set(values)) in ({-1}, {0}, {1}):
+        # Resampling equal values would claim certainty. This is the exact bound on an unseen outcome.
+        value, unseen = float(only.pop()), 1 - 0.025 ** (1 / len(sums))
+        return value, [value + (least - value) * unseen, value + (1 - value) * unseen]
     generator = np.random.default_rng(0)
     means: list[NDArray[np.float64]] = []
     for _ in range(RESAMPLES // 100):  # in batches, to bound memory

@@ -105,7 +105,8 @@ def step_gain(
     ours: Sequence[Prediction], theirs: Sequence[Prediction], logs: Sequence[Trajectory]
 ) -> dict[str, Any]:
     """The paired difference in step accuracy, which is far more exact than the two intervals suggest."""
-    gain, interval = mean_with_interval(step_differences(ours, theirs, logs), [log.task_id for log in logs])
+    differences = step_differences(ours, theirs, logs)
+    gain, interval = mean_with_interval(differences, [log.task_id for log in logs], least=-1)
     return {"gain": gain, "interval": interval}
 
 
