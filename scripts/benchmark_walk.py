@@ -12,7 +12,7 @@ import typer
 from whowhen.data_prep.sources import read_corpus
 from whowhen.models.locate import locate
 from whowhen.models.opening import Options, open_model
-from whowhen.recipe import load_recipe
+from whowhen.recipe_files import load_recipe
 from whowhen.trajectory import Excerpt
 
 LEAST_STEPS = 50

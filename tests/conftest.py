@@ -70,7 +70,7 @@ def adapter(tmp_path_factory, recipe, data):
 def fitter(recipe):
     from whowhen.data_prep.fitting import Fitter
     from whowhen.models.loading import load_tokenizer
-    from whowhen.recipe import load_recipe
+    from whowhen.recipe_files import load_recipe
 
     loaded = load_recipe(str(recipe))
     return Fitter(load_tokenizer(loaded), loaded.input)

@@ -1,7 +1,8 @@
 import pytest
 from support import ROOT, whowhen
 
-from whowhen.recipe import Recipe, Section, load_recipe
+from whowhen.recipe import Recipe, Section
+from whowhen.recipe_files import load_recipe
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.stem)
@@ -60,6 +61,6 @@ def test_a_bad_recipe_is_refused_before_any_work(tmp_path, text, parts):
 
 
 def test_a_bad_name_or_override_is_refused():
-    whowhen("run", "quickstar").refused("quickstar", "classifier-cpu, generator-cpu, quickstart")
+    whowhen("run", "quickstar").refused("quickstar", "classifier-cpu, generator-cpu, quickstart", "qwen3-8b")
     whowhen("run", "quickstart", "epochs").refused("KEY=VALUE")
     whowhen("run", "quickstart", "lora.rank=2").refused("overrides", "key lora", "'rank'")

@@ -10,7 +10,8 @@ from whowhen import Step, Trajectory, read_logs
 from whowhen.bundled import RELEASED_ADAPTER
 from whowhen.data_prep.corpus import data_hash
 from whowhen.models.adapter import load_adapter
-from whowhen.recipe import check_recipe, load_recipe
+from whowhen.recipe import check_recipe
+from whowhen.recipe_files import load_recipe
 from whowhen.strategies import search
 
 RESULTS = sorted(path.parent for path in (ROOT / "eval" / "results").glob("*/metrics.json"))
@@ -98,9 +99,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     python("-m", "pip", "install", "--no-deps", "--no-index", "--target", tmp_path / "site", wheel).ok()
     elsewhere = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path / "site")}
-    code = (
-        "import whowhen.bundled as b, whowhen.recipe as r; print(b.RECIPES, r.load_recipe('quickstart').data)"
-    )
+    code = "from whowhen.recipe_files import *; print(RECIPES, load_recipe('quickstart').data)"
     assert python("-c", code, **elsewhere).ok().out == f"{tmp_path}/site/whowhen/_bundled/configs sample\n"
     (row,) = new_process("attribute", "sample", "--id", "sample/pricing-00-0", "--json", **elsewhere).rows()
     assert row["step"] == 4

@@ -3,9 +3,13 @@
 The names here are the whole public API. The modules beneath may change.
 """
 
-from whowhen.api import Model, attribute, load_model, read_logs
+from typing import TYPE_CHECKING, Any
+
 from whowhen.errors import InputError
 from whowhen.trajectory import Attribution, Label, Step, Trajectory
+
+if TYPE_CHECKING:
+    from whowhen.api import Model, attribute, load_model, read_logs
 
 __all__ = [
     "Attribution",
@@ -18,3 +22,16 @@ __all__ = [
     "load_model",
     "read_logs",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, so that the model and loss code can be imported with only torch, transformers and peft.
+    if name not in __all__:
+        raise AttributeError(f"module 'whowhen' has no attribute {name!r}")
+    from whowhen import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

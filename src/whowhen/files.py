@@ -10,6 +10,8 @@ from typing import Any
 
 from whowhen.errors import InputError
 
+_PARTIAL = ".*.????????.partial"
+
 
 def read_text(path: Path) -> str:
     try:
@@ -71,8 +73,15 @@ def write_jsonl(path: Path, rows: Iterable[Any]) -> None:
     write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
 
 
+def remove_partial(folder: Path) -> None:
+    """Clear away the files that a killed process was writing."""
+    for path in folder.rglob(_PARTIAL):
+        if path.is_file():
+            path.unlink()
+
+
 def require_unused(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and (not folder.is_dir() or any(not p.match(_PARTIAL) for p in folder.iterdir())):
         raise InputError(f"{folder}: already exists, and nothing is overwritten. Pass a new folder as --out.")
 
 

@@ -1,11 +1,8 @@
 """Recipes: everything that decides a result, checked before any work starts."""
 
 import difflib
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -16,9 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from whowhen.bundled import RECIPES
-from whowhen.errors import InputError, gist
-from whowhen.files import read_text
+from whowhen.errors import InputError
 from whowhen.strategies import STRATEGIES, strategy_name
 
 # The most that a step's number, speaker and separators, or the task's headings, can take.
@@ -50,6 +45,9 @@ Several = Annotated[
     AfterValidator(_distinct),
 ]
 Word = Annotated[T, BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)]
+Layers = Annotated[
+    Count | None, BeforeValidator(lambda value: None if str(value).lower() == "all" else value)
+]
 Projection = Word[Literal["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]]
 
 
@@ -94,7 +92,7 @@ class HeadSettings(Section):
 
 
 class LoraSettings(Section):
-    last_layers: Count = 4
+    last_layers: Layers = 4
     r: Count = 8
     lora_alpha: Count = 16
     lora_dropout: Annotated[Number, Field(lt=1)] = 0.0
@@ -105,8 +103,10 @@ class LoraSettings(Section):
 
 
 class TrainingSettings(Section):
-    """Named as in `transformers.TrainingArguments`, which receives them."""
+    """All but the first two are named as in `transformers.TrainingArguments`."""
 
+    batch_tokens: Whole = 0
+    validation_share: Annotated[Number, Field(le=0.5)] = 0.0
     num_train_epochs: Number = 1.0
     learning_rate: Positive = 5e-4
     gradient_accumulation_steps: Count = 4
@@ -149,6 +149,17 @@ class ProtocolSettings(Section):
 class Hardware(Section):
     device: Word[Literal["auto", "cpu", "cuda"]] = "auto"
     dtype: Word[Literal["auto", "float32", "bfloat16"]] = "auto"
+    quantization: Annotated[Word[Literal["none", "nf4"]], BeforeValidator(lambda v: v or "none")] = "none"
+    deepspeed: Annotated[str, Field(min_length=1)] | None = None
+    activation_checkpointing: bool | None = None
+
+
+class MonitorSettings(Section):
+    """Named as in `transformers.TrainingArguments`, which receives them."""
+
+    save_steps: Count = 10
+    eval_steps: Count = 10
+    report_to: Several[Word[str]] | None = None
 
 
 class Recipe(Section):
@@ -164,6 +175,7 @@ class Recipe(Section):
     grpo: GrpoSettings = GrpoSettings()
     protocol: ProtocolSettings = ProtocolSettings()
     hardware: Hardware = Hardware()
+    monitor: MonitorSettings = MonitorSettings()
 
     @model_validator(mode="after")
     def _classifier_fits(self) -> Self:
@@ -177,7 +189,7 @@ class Recipe(Section):
             raise ValueError(
                 f"input.window_tokens should be at least {needed}, to hold the task and one step"
             )
-        if self.lora.last_layers > self.head.layers[-1]:
+        if (self.lora.last_layers or 0) > self.head.layers[-1]:
             raise ValueError(
                 f"lora.last_layers should be at most the top of head.layers ({self.head.layers[-1]})"
             )
@@ -187,42 +199,11 @@ class Recipe(Section):
         """What results and adapters store. They identify their data by its hash, not by its path."""
         return self.model_dump(mode="json", exclude={"data"})
 
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        # PyYAML would silently keep the last of two equal keys.
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key.value!r} appears twice", problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def _parse_yaml(text: str, source: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", None) or gist(error)
-        raise InputError(f"{source}{place}: broken YAML ({problem}). Repair it.") from None
-
-
-def _override(settings: dict[str, Any], override: str) -> None:
-    key, equals, value = override.partition("=")
-    if not equals:
-        raise InputError(
-            f"{override!r} is not an override. Write KEY=VALUE, as in training.num_train_epochs=2."
-        )
-    *sections, name = key.strip().split(".")
-    for section in sections:
-        if not isinstance(settings.get(section), dict):
-            settings[section] = {}
-        settings = settings[section]
-    settings[name] = _parse_yaml(value, override)
+    def deciding(self) -> dict[str, Any]:
+        """The settings that can change a result by more than rounding."""
+        record = self.record()
+        del record["monitor"]
+        return record | {"hardware": self.hardware.model_dump(include={"dtype", "quantization"})}
 
 
 def check_recipe(settings: Any, source: str) -> Recipe:
@@ -239,19 +220,3 @@ def check_recipe(settings: Any, source: str) -> Recipe:
         elif not isinstance(first["input"], dict) and first["input"] is not None:
             problem += f" (got {first['input']!r})"
         raise InputError(f"{source}{place}: {problem}{'' if problem.endswith('?') else '.'}") from None
-
-
-def load_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
-    built_in = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
-    path = built_in.get(name_or_path.lower(), Path(name_or_path))
-    if not path.is_file():
-        raise InputError(f"{name_or_path}: no such recipe. Pass a YAML file or one of {', '.join(built_in)}.")
-    settings = _parse_yaml(read_text(path), name_or_path)
-    if isinstance(settings, dict):
-        for override in overrides:
-            _override(settings, override)
-    recipe = check_recipe(settings, f"{name_or_path} with its overrides" if overrides else name_or_path)
-    if (folder := Path(recipe.model).expanduser()).is_dir():
-        # An adapter must find its base model from any working directory.
-        return recipe.model_copy(update={"model": str(folder.resolve())})
-    return recipe

@@ -91,3 +91,11 @@ def label_of(log: Trajectory) -> Label:
 
 def same_agent(a: str, b: str) -> bool:
     return a.strip().casefold() == b.strip().casefold()
+
+
+@dataclass(frozen=True)
+class Window:
+    """One forward pass: the task, then consecutive steps. Each span is one step's tokens."""
+
+    ids: tuple[int, ...]
+    spans: tuple[tuple[int, int], ...]

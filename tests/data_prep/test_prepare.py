@@ -76,9 +76,9 @@ def test_the_correct_answer_is_shown_when_asked_for(tmp_path, recipe):
 def test_a_log_far_over_the_budget_keeps_every_step_and_is_reported(tmp_path, recipe):
     long = record(history=[{"name": "Coder", "content": "price total " * 900}] * 12, mistake_step=11)
     unlabelled = {"id": "bare", "history": record()["history"]}
-    assert "bare" in prepare(tmp_path, recipe, [long, unlabelled], "input.prompt_tokens=850").ok().err
+    assert "bare" in prepare(tmp_path, recipe, [long, unlabelled], "input.prompt_tokens=780").ok().err
     (row,) = load_from_disk(tmp_path / "out" / "chat")["which_step"]
-    assert row["squeezed"] and row["prompt_tokens"] <= 850
+    assert row["squeezed"] and row["prompt_tokens"] <= 780
     assert row["prompt"][-1]["content"].count("] Coder: p") == 12
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert (summary["logs"], summary["labelled"], summary["steps_cut"]) == (2, 1, 12)

@@ -105,7 +105,7 @@ def test_an_interrupted_run_resumes_and_skips_finished_folds(finished, recipe, d
     first = snapshot(tmp_path / "folds" / "seed-0-fold-0")
     assert run(recipe, data, tmp_path).ok().err.count("already done") == 1
     assert snapshot(tmp_path / "folds" / "seed-0-fold-0") == first
-    assert not (tmp_path / "folds" / "states").exists()
+    assert not (tmp_path / "unfinished").exists()
     for name in FILES:
         assert (tmp_path / name).read_bytes() == (finished / name).read_bytes()
 

@@ -11,9 +11,10 @@ from transformers import AutoModel
 from whowhen import load_model, read_logs
 from whowhen.models.adapter import load_adapter
 from whowhen.models.state_cache import StateCache
-from whowhen.recipe import load_recipe
+from whowhen.recipe_files import load_recipe
 from whowhen.strategies import search
 from whowhen.train.classifier import train_classifier
+from whowhen.train.trainers import Training
 from whowhen.trajectory import Excerpt
 
 
@@ -30,7 +31,7 @@ def edit_manifest(folder, change):
 
 def test_saving_and_loading_changes_no_score(recipe, data, tmp_path):
     logs = read_logs(data)
-    trained = train_classifier(load_recipe(str(recipe)), logs, 0, StateCache())
+    trained = train_classifier(Training(load_recipe(str(recipe)), 0, tmp_path), logs, StateCache())
     trained.save(tmp_path)
     loaded = load_adapter(tmp_path, hardware={"dtype": "float32"})
     for log in logs[:5]:
@@ -56,7 +57,7 @@ def test_plain_peft_loads_it_and_gives_the_states_that_the_head_reads(adapter, b
 
 
 def test_it_holds_no_pickle_and_no_log_text(adapter):
-    assert {path.suffix for path in adapter.iterdir()} == {".json", ".safetensors"}
+    assert {path.suffix for path in adapter.iterdir()} == {".json", ".safetensors", ".png"}
     assert not any(
         b"SECRET" in path.read_bytes() or b"Job 1" in path.read_bytes() for path in adapter.iterdir()
     )

@@ -23,10 +23,12 @@ from whowhen import read_logs
 from whowhen.data_prep.chat import balanced_examples, chat_examples
 from whowhen.models.generator import load_generator
 from whowhen.models.local import LocalResponder
+from whowhen.models.packing import packed_attention
 from whowhen.recipe import InputSettings
 from whowhen.strategies import search
 from whowhen.train import rewards
-from whowhen.train.sft import IGNORED, AnswerTrainer, tokenized
+from whowhen.train.examples import answer_examples
+from whowhen.train.losses import answer_loss
 
 
 def manifest(folder):
@@ -35,6 +37,10 @@ def manifest(folder):
 
 def weights(folder):
     return load_file(folder / "adapter_model.safetensors")
+
+
+def which_step(log, fitter):
+    return answer_examples([next(chat_examples(log, fitter.settings))], fitter)[0]
 
 
 @pytest.fixture
@@ -69,26 +75,24 @@ def test_training_lowers_the_loss_on_all_three_questions(generator):
 def test_only_the_answer_and_its_end_are_trained_even_when_padding_is_the_end_token(fitter, data):
     assert fitter.tokenizer.pad_token_id == fitter.tokenizer.eos_token_id
     log = read_logs(data)[0]
-    row = tokenized(next(chat_examples(log, fitter.settings)), fitter)
-    trained = fitter.tokenizer.decode([label for label in row["labels"] if label != IGNORED])
+    trained = fitter.tokenizer.decode(list(which_step(log, fitter).answer))
     assert trained == f"Step: {log.label.step}\nAgent: {log.label.agent}\nReason: SECRETREASON<|im_end|>"
 
 
-def test_the_loss_is_the_stock_one_alone_or_in_a_padded_batch(base_model, fitter, data):
-    model = AutoModelForCausalLM.from_pretrained(base_model)
-    rows = [tokenized(next(chat_examples(log, fitter.settings)), fitter) for log in read_logs(data)[:8]]
-    singles = [{key: torch.tensor([value]) for key, value in row.items()} for row in rows]
+@pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3"])
+def test_the_loss_is_the_stock_one_alone_or_packed(tmp_path, fitter, data, architecture):
+    model = AutoModelForCausalLM.from_pretrained(make_model(tmp_path, architecture)).requires_grad_(False)
+    rows = [which_step(log, fitter) for log in read_logs(data)[:8]]
     pad = torch.nn.utils.rnn.pad_sequence
-    batch = {
-        "input_ids": pad([one["input_ids"][0] for one in singles], True, fitter.tokenizer.pad_token_id),
-        "labels": pad([one["labels"][0] for one in singles], True, IGNORED),
-    }
-    count = (batch["labels"] != IGNORED).sum()
-    with torch.no_grad():
-        stock = model(**batch).loss
-        torch.testing.assert_close(AnswerTrainer.compute_loss(None, model, batch), stock)
-        alone = [AnswerTrainer.compute_loss(None, model, one, num_items_in_batch=count) for one in singles]
-    torch.testing.assert_close(sum(alone), stock)
+    ids = pad([torch.tensor([*row.prompt, *row.answer]) for row in rows], True, fitter.tokenizer.pad_token_id)
+    labels = pad([torch.tensor([*[-100] * len(row.prompt), *row.answer]) for row in rows], True, -100)
+    stock = model(input_ids=ids, labels=labels).loss * (labels != -100).sum()
+    projected = []
+    model.lm_head.register_forward_hook(lambda _, inputs, out: projected.append(out.shape[1]))
+    torch.testing.assert_close(sum(answer_loss(model, [row]) for row in rows), stock)
+    with packed_attention(model.config):
+        torch.testing.assert_close(answer_loss(model, rows), stock)
+    assert projected[-1] == sum(projected[:-1]) == sum(len(row.answer) for row in rows)
 
 
 @pytest.mark.parametrize("architecture", ["qwen2", "qwen3"])
@@ -116,7 +120,8 @@ def test_the_tokens_at_use_are_the_training_prefix_under_a_thinking_template(gen
     )
     log = read_logs(data)[0]
     search(log, loaded.judge(), "all_at_once")
-    trained = tokenized(next(chat_examples(log, loaded.fitter.settings)), loaded.fitter)["input_ids"]
+    example = which_step(log, loaded.fitter)
+    trained = [*example.prompt, *example.answer]
     assert list(fed[0]) == trained[: len(fed[0])]
     assert "</think>\n\nStep:" in loaded.fitter.tokenizer.decode(fed[0])
 

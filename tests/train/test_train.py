@@ -9,7 +9,7 @@ from support import make_model, marked_records, new_process, record, snapshot, w
 
 from whowhen.models.backbone import Backbone
 from whowhen.train.head_fit import Problem
-from whowhen.train.lora import step_loss
+from whowhen.train.losses import step_loss
 
 
 def train(recipe, data, out, *overrides):
@@ -105,5 +105,9 @@ def test_no_network_is_one_message(recipe, data, tmp_path):
 
 def test_nothing_is_overwritten(recipe, data, adapter):
     before = snapshot(adapter)
-    train(recipe, data, adapter).refused(adapter, "already exists")
+    assert "already trained" in train(recipe, data, adapter).ok().err
+    train(recipe, data, adapter, "lora.r=4").refused(adapter, "key recipe.lora.r", "new folder")
+    train(recipe, "sample", adapter).refused(adapter, "key data")
+    whowhen("run", recipe, "--data", data, "--out", adapter).refused(adapter, "key folds")
+    train(recipe, data, data.parent).refused(data.parent, "already exists")
     assert snapshot(adapter) == before

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from whowhen import ranks
 from whowhen.cli import experiments, logs, results, upstream
 from whowhen.errors import InputError
 from whowhen.report.text import printable
@@ -55,9 +56,16 @@ def main(*command: str) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # logs hold text that some terminals can't show
     logger = logging.getLogger("whowhen")
     logger.handlers, logger.propagate = [_Messages()], False
-    logger.setLevel(logging.INFO)
+    # Every rank has the same results and warnings, but an error may be one rank's alone.
+    logger.setLevel(logging.ERROR if ranks.index() else logging.INFO)
+    if ranks.index():
+        sys.stdout = io.StringIO()
     try:
         app([*command, *sys.argv[1:]], prog_name="whowhen")
     except InputError as error:
         logger.error("%s", error)
         sys.exit(2)
+    except SystemExit as stop:
+        if not stop.code:
+            ranks.leave()
+        raise

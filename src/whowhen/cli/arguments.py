@@ -30,6 +30,17 @@ Cache = Annotated[
     Path | None,
     typer.Option("--cache", metavar="DIR", help="Where to keep frozen layers' output and remote replies."),
 ]
+HardwareName = Annotated[
+    str | None,
+    typer.Option(
+        "--hardware",
+        metavar="HARDWARE",
+        help="A YAML file, or one-gpu, qlora, zero2, zero3 or zero3-offload.",
+    ),
+]
+Resumable = Annotated[
+    Path | None, typer.Option("--out", metavar="DIR", help="A new folder, or this command's own to resume.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help=DATA_HELP)]
 Ids = Annotated[

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from whowhen import hardware, ranks
 from whowhen.cli import judges
-from whowhen.cli.arguments import Cache, Ids, Json, Logs, ModelName
+from whowhen.cli.arguments import Cache, HardwareName, Ids, Json, Logs, ModelName
 from whowhen.data_prep.records import to_record
 from whowhen.data_prep.sources import read_selection
 from whowhen.errors import InputError
@@ -15,6 +16,8 @@ from whowhen.eval.predictions import attribution_record
 from whowhen.models.explain import open_explainer
 from whowhen.models.locate import locate
 from whowhen.models.opening import Options, open_model
+from whowhen.recipe import Hardware
+from whowhen.recipe_files import load_hardware
 from whowhen.report.text import attribution_text, log_text
 from whowhen.strategies import STRATEGIES, strategy_name
 
@@ -38,12 +41,17 @@ def attribute(
     concurrency: judges.Concurrency = Options.concurrency,
     timeout: judges.Timeout = Options.timeout,
     dry_run: judges.DryRun = False,
+    hardware_name: HardwareName = None,
     cache: Cache = None,
 ) -> None:
     """Name the agent and the step that made each run fail."""
     strategy, location = strategy_name(strategy), locate(model)
-    logs = read_selection(sources, ids or ())
-    options = Options(show_answer, reasons, prompt_tokens, max_tokens, concurrency, timeout, cache)
+    machine = load_hardware(hardware_name) if hardware_name else Hardware()
+    if machine.deepspeed or ranks.count() > 1:
+        raise InputError("`attribute` is one process. Use --hardware qlora for a large model, or use `eval`.")
+    hardware.start(machine)
+    logs, stated = read_selection(sources, ids or ()), machine.model_dump(exclude_unset=True)
+    options = Options(show_answer, reasons, prompt_tokens, max_tokens, concurrency, timeout, cache, stated)
     if dry_run:
         if explain:
             raise InputError("--dry-run doesn't count --explain, which adds one request a log. Leave it out.")

@@ -3,24 +3,31 @@
 import json
 import logging
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from whowhen import hardware, ranks
 from whowhen.cli import judges
-from whowhen.cli.arguments import Cache, Data, Json, ModelName, Out
+from whowhen.cli.arguments import Cache, Data, HardwareName, Json, ModelName, Out, Resumable
+from whowhen.data_prep.corpus import data_hash
 from whowhen.data_prep.sources import read_corpus
 from whowhen.data_prep.splits import STANDARD_FOLDS, standard_folds
 from whowhen.errors import InputError
 from whowhen.eval.predictions import METRICS_FILE, TABLE_FILE
 from whowhen.eval.sources import read_answers
-from whowhen.files import new_folder, require_unused, write_bytes, write_json
-from whowhen.models.locate import locate
+from whowhen.files import make_folder, new_folder, read_text, require_unused, write_bytes, write_json
+from whowhen.jobs import UNFINISHED, claimed, remove_unfinished, require_own_or_unused
+from whowhen.models.locate import Location, locate
 from whowhen.models.opening import Options, open_model
-from whowhen.recipe import load_recipe
+from whowhen.recipe import Hardware, Recipe
+from whowhen.recipe_files import load_hardware, load_recipe
 from whowhen.report.tables import report as report_text
 from whowhen.report.tables import tables
 from whowhen.strategies import STRATEGIES, strategy_name
+
+if TYPE_CHECKING:
+    from whowhen.models.state_cache import StateCache
 
 logger = logging.getLogger(__name__)
 
@@ -32,9 +39,38 @@ def write_report(folder: Path, metrics: dict[str, Any]) -> None:
     print(text)
 
 
+def print_if_finished(folder: Path) -> bool:
+    finished = ranks.on_first((folder / TABLE_FILE).exists)  # the last file to be written
+    if finished:
+        print(read_text(folder / TABLE_FILE))
+        logger.info("%s: already done, and nothing was changed.", folder)
+    return finished
+
+
+def states_in(out: Path, cache: Path | None) -> "StateCache":
+    """By default inside `out`, so that an interrupted command needn't read the logs again."""
+    from whowhen.models.state_cache import StateCache
+
+    if cache:
+        make_folder(cache)
+    return StateCache(cache or out / UNFINISHED / "states")
+
+
+def _identity(location: Location) -> str:
+    """What tells this model from another of the same name."""
+    from whowhen.models.loading import fingerprint
+    from whowhen.models.manifest import adapter_hash
+
+    if location.remote:
+        return f"{location.kind}:{location.name}"
+    if location.kind == "adapter":
+        return adapter_hash(Path(location.name))
+    return fingerprint(Recipe(kind="generator", model=location.name))
+
+
 def evaluate(
     data: Data,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder.")] = None,
+    out: Resumable = None,
     model: ModelName = None,
     strategies: Annotated[
         list[str] | None,
@@ -55,10 +91,13 @@ def evaluate(
     concurrency: judges.Concurrency = Options.concurrency,
     timeout: judges.Timeout = Options.timeout,
     dry_run: judges.DryRun = False,
+    hardware_name: HardwareName = None,
     cache: Cache = None,
 ) -> None:
     """Evaluate a model on DATA, beside the baselines."""
     names, location = list(dict.fromkeys(map(strategy_name, strategies or STRATEGIES))), locate(model)
+    machine = load_hardware(hardware_name) if hardware_name else Hardware()
+    hardware.start(machine)
     corpus = read_corpus(data)
     labelled = corpus.labelled()
     folds = standard_folds(corpus, labelled, required=fold is not None)
@@ -66,23 +105,33 @@ def evaluate(
     if recipe and location.kind == "adapter":
         raise InputError(f"{location.name}: an adapter keeps the recipe that trained it. Leave out --recipe.")
     fitting = load_recipe(recipe).input if recipe else None
+    stated = machine.model_dump(exclude_unset=True)
     options = Options(
-        show_answer, reasons, prompt_tokens, max_tokens, concurrency, timeout, cache, fitting=fitting
+        show_answer, reasons, prompt_tokens, max_tokens, concurrency, timeout, cache, stated, fitting
     )
     if dry_run:
         judges.print_estimate(location, options, logs, names)
         return
     if out is None:
         raise InputError("--out: missing. Pass a new folder for the results.")
-    require_unused(out)
+    require_own_or_unused(out)
     from whowhen.eval.results import evaluate_model
-    from whowhen.models.state_cache import open_cache
 
-    with open_cache(cache) as states:
-        opened = open_model(location, options, states)
-        with new_folder(out) as scratch:
-            write_report(scratch, evaluate_model(opened, labelled, logs, folds, names, scratch))
-    logger.info("Wrote %s", out)
+    opened = open_model(location, options, states_in(out, cache))
+    job = {
+        "model": _identity(location),
+        "input": opened.settings.model_dump(),
+        "hardware": machine.model_dump(include={"dtype", "quantization"}),
+        "data": data_hash(labelled),
+        "fold": fold,
+        "strategies": names,
+    }
+    with claimed(out, job):
+        if not print_if_finished(out):
+            metrics = evaluate_model(opened, labelled, logs, folds, names, out)
+            ranks.on_first(lambda: write_report(out, metrics))
+            logger.info("Wrote %s", out)
+        remove_unfinished(out)
 
 
 def score(

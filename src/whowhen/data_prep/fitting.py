@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from whowhen.recipe import HEADER_TOKENS, InputSettings
-from whowhen.trajectory import Excerpt, Step
+from whowhen.trajectory import Excerpt, Step, Window
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -26,14 +26,6 @@ class Line:
     text: str
     ids: tuple[int, ...]
     characters_cut: int = 0
-
-
-@dataclass(frozen=True)
-class Window:
-    """One forward pass: the task, then consecutive steps. Each span is one step's tokens."""
-
-    ids: tuple[int, ...]
-    spans: tuple[tuple[int, int], ...]
 
 
 class Fitter:

@@ -32,7 +32,7 @@ def _step_example(log: Trajectory, fitter: Fitter) -> dict[str, Any]:
     }
 
 
-def _cuts(logs: Sequence[Trajectory], fitter: Fitter) -> dict[str, int]:
+def cuts(logs: Sequence[Trajectory], fitter: Fitter) -> dict[str, int]:
     excerpts = [Excerpt.of(log, fitter.settings.show_answer) for log in logs]
     lines = [line for excerpt in excerpts for line in fitter.step_lines(excerpt)]
     return {
@@ -41,9 +41,6 @@ def _cuts(logs: Sequence[Trajectory], fitter: Fitter) -> dict[str, int]:
         "tasks_cut": sum(fitter.task_line(excerpt).characters_cut > 0 for excerpt in excerpts),
         "characters": sum(len(step.content) for log in logs for step in log.steps),
         "characters_cut": sum(line.characters_cut for line in lines),
-        "classifier_tokens": sum(
-            len(window.ids) for excerpt in excerpts for window in fitter.windows(excerpt)
-        ),
     }
 
 
@@ -86,7 +83,8 @@ def prepare(
             "logs": len(corpus.logs),
             "labelled": len(logs),
             "tasks": len(first_split),
-            **_cuts(logs, fitter),
+            **cuts(logs, fitter),
+            "classifier_tokens": sum(len(w["input_ids"]) for row in rows["steps"] for w in row["windows"]),
             **{f"{question}_examples": len(rows[question]) for question in QUESTIONS},
             "prompts_squeezed": sum(row["squeezed"] for question in QUESTIONS for row in rows[question]),
             "notes": corpus.notes,

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from whowhen import ranks
 from whowhen.data_prep.corpus import data_hash, findings
 from whowhen.eval.baselines import cross_validated
 from whowhen.eval.harness import predict, trained_on
 from whowhen.eval.predictions import COMMONEST, FROZEN, MODEL, RANKER, Systems, write_systems
 from whowhen.eval.scoring import by_strategy, by_subset, chance, figures, step_gain
+from whowhen.jobs import UNFINISHED
 from whowhen.models.opening import Opened
 from whowhen.provenance import versions
 from whowhen.trajectory import Trajectory
@@ -70,7 +72,7 @@ def evaluate_model(
             len(seen),
             len(logs),
         )
-    systems = predict(model, logs, strategies)
+    systems = predict(model, logs, strategies, out / UNFINISHED)
     recipe, about = {"kind": "prompted"}, {}
     if model.adapter:
         recipe = model.adapter.manifest.recipe
@@ -79,7 +81,7 @@ def evaluate_model(
         systems |= cross_validated(labelled, logs, folds, strategies)
     else:
         logger.warning("Too few tasks to cross-validate the baselines, so the table has only the random one.")
-    write_systems(out, systems)
+    ranks.on_first(lambda: write_systems(out, systems))
     return metrics_record(
         model.name, systems, logs, {**recipe, "input": model.settings.model_dump()}, **about
     )

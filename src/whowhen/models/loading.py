@@ -2,30 +2,37 @@
 
 import hashlib
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
+from safetensors import safe_open
 from transformers import (
     AutoConfig,
     AutoModel,
     AutoModelForCausalLM,
     AutoTokenizer,
+    BitsAndBytesConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
 
 from whowhen.errors import InputError, gist
-from whowhen.recipe import Hardware, Recipe
+from whowhen.files import read_json
+from whowhen.hardware import device_and_dtype, shards_weights
+from whowhen.models.packing import ARCHITECTURES
+from whowhen.models.zero3 import sharded_loading
+from whowhen.recipe import Recipe
 
 if TYPE_CHECKING:
     from peft import PeftModel
-
-ARCHITECTURES = ("llama", "qwen2", "qwen3")
 
 
 def _without_bar(factory: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -40,6 +47,10 @@ def _loading(name: str) -> Iterator[None]:
     hook = transformers.logging.set_tqdm_hook(_without_bar)
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise InputError(
+            f"{name}: doesn't fit in this GPU's memory. Use --hardware qlora or zero3."
+        ) from None
     except Exception as error:  # The Hub client, its HTTP library and safetensors share no narrower class.
         cure = (
             "The folder needs config.json, tokenizer.json and safetensors weights."
@@ -73,19 +84,6 @@ def base_revision(recipe: Recipe) -> str | None:
     return Path(path).parent.name if isinstance(path, str) else recipe.revision
 
 
-def device_and_dtype(hardware: Hardware) -> tuple[torch.device, torch.dtype]:
-    cuda = hardware.device != "cpu" and torch.cuda.is_available()
-    if hardware.device == "cuda" and not cuda:
-        raise InputError("hardware.device is cuda, but torch finds no GPU. Set hardware.device=auto.")
-    if cuda:
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        # Emulated bf16 is far slower than fp32.
-        native = any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16", "bf16"))
-    bf16 = native if hardware.dtype == "auto" else hardware.dtype == "bfloat16"
-    return torch.device("cuda" if cuda else "cpu"), torch.bfloat16 if bf16 else torch.float32
-
-
 def _check_config(config: Any, recipe: Recipe) -> None:
     if config.model_type not in ARCHITECTURES:
         raise InputError(
@@ -103,46 +101,107 @@ def _check_config(config: Any, recipe: Recipe) -> None:
         )
 
 
+def load_config(recipe: Recipe) -> Any:
+    """A classifier's stops at the last layer that is read."""
+    with _loading(recipe.model):
+        config = AutoConfig.from_pretrained(recipe.model, **_options(recipe))
+    if recipe.kind == "classifier":
+        _check_config(config, recipe)
+        config.num_hidden_layers = recipe.head.layers[-1]
+        if getattr(config, "layer_types", None):
+            config.layer_types = config.layer_types[: config.num_hidden_layers]
+    elif recipe.training.batch_tokens and (
+        config.model_type not in ARCHITECTURES or getattr(config, "sliding_window", None)
+    ):
+        raise InputError(
+            f"{recipe.model}: its attention can't keep a batch's examples apart. Set training.batch_tokens=0."
+        )
+    return config
+
+
+def _weight_files(recipe: Recipe) -> list[str]:
+    fetch: Any = partial(cached_file, recipe.model, revision=recipe.revision)
+    if index := fetch(SAFE_WEIGHTS_INDEX_NAME, _raise_exceptions_for_missing_entries=False):
+        return [fetch(name) for name in sorted(set(read_json(Path(index))["weight_map"].values()))]
+    if whole := fetch(SAFE_WEIGHTS_NAME, _raise_exceptions_for_missing_entries=False):
+        return [whole]
+    raise ValueError("it has no safetensors weights")
+
+
+def fingerprint(recipe: Recipe) -> str:
+    """Tells base models apart by a sample of each weight that the recipe uses.
+
+    It reads the files, so it is the same however the model is then rounded, quantised or sharded.
+    """
+    config, samples = load_config(recipe), {}
+    classifier = recipe.kind == "classifier"
+    with _loading(recipe.model):
+        for path in _weight_files(recipe):
+            with safe_open(path, "pt") as file:
+                for name in file.keys():  # noqa: SIM118 (not a dict)
+                    layer = re.search(r"layers\.(\d+)\.", name)
+                    if name.startswith("lm_head.") and (classifier or config.tie_word_embeddings):
+                        continue
+                    if classifier and layer and int(layer[1]) >= config.num_hidden_layers:
+                        continue
+                    weight = file.get_tensor(name).flatten()
+                    sample = weight[:: max(1, len(weight) // 1024)]
+                    samples[name] = sample.bfloat16().float().numpy().tobytes()
+    return hashlib.sha256(b"".join(samples[name] for name in sorted(samples))).hexdigest()[:16]
+
+
 def _load_frozen(auto_class: Any, recipe: Recipe, **options: Any) -> PreTrainedModel:
     device, dtype = device_and_dtype(recipe.hardware)
-    with _loading(recipe.model):
+    if recipe.hardware.quantization == "nf4":
+        options["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+        )
+    if not shards_weights(recipe.hardware):
+        options["device_map"] = {"": device}
+    config = load_config(recipe)
+    with _loading(recipe.model), sharded_loading(recipe.hardware, dtype):
         model, report = auto_class.from_pretrained(
             recipe.model,
+            config=config,
             dtype=dtype,
             use_safetensors=True,
             output_loading_info=True,
             **options,
             **_options(recipe),
         )
-        if report["missing_keys"]:
-            raise ValueError(f"its weights lack {min(report['missing_keys'])}")
-    frozen: PreTrainedModel = model.to(device).requires_grad_(False).eval()
+        # The sharded loader counts a tied weight as missing.
+        if missing := set(report["missing_keys"]) - set(model.all_tied_weights_keys):
+            raise ValueError(f"its weights lack {min(missing)}")
+    for module in model.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            # Or one pass in evaluation mode repacks the 4-bit weights, and later gradients are wrong.
+            module.support_avx512bf16_for_cpu = False
+    frozen: PreTrainedModel = model.requires_grad_(False).eval()
     return frozen
 
 
 def load_decoder(recipe: Recipe) -> PreTrainedModel:
     """The base model without its vocabulary head or the layers above the last one read."""
-    with _loading(recipe.model):
-        config = AutoConfig.from_pretrained(recipe.model, **_options(recipe))
-    _check_config(config, recipe)
-    config.num_hidden_layers = recipe.head.layers[-1]
-    if getattr(config, "layer_types", None):
-        config.layer_types = config.layer_types[: config.num_hidden_layers]
-    return _load_frozen(AutoModel, recipe, config=config, attn_implementation="sdpa")
+    return _load_frozen(AutoModel, recipe)
 
 
 def load_chat_model(recipe: Recipe) -> PreTrainedModel:
     return _load_frozen(AutoModelForCausalLM, recipe)
 
 
-def add_lora(model: PreTrainedModel, recipe: Recipe, depth: int, task_type: str) -> "PeftModel":
+def tuned_layers(recipe: Recipe, config: Any) -> range:
+    depth = config.get_text_config().num_hidden_layers
+    return range(max(0, depth - (recipe.lora.last_layers or depth)), depth)
+
+
+def add_lora(model: PreTrainedModel, recipe: Recipe) -> "PeftModel":
     from peft import LoraConfig, PeftModel, get_peft_model
 
     config = LoraConfig(
         **recipe.lora.model_dump(exclude={"last_layers"}),
-        layers_to_transform=list(range(max(0, depth - recipe.lora.last_layers), depth)),
+        layers_to_transform=list(tuned_layers(recipe, model.config)),
         layers_pattern="layers",
-        task_type=task_type,
+        task_type="FEATURE_EXTRACTION" if recipe.kind == "classifier" else "CAUSAL_LM",
     )
     try:
         lora = get_peft_model(model, config, revision=base_revision(recipe))
@@ -152,12 +211,3 @@ def add_lora(model: PreTrainedModel, recipe: Recipe, depth: int, task_type: str)
         ) from None
     assert isinstance(lora, PeftModel)
     return lora
-
-
-def fingerprint(model: PreTrainedModel) -> str:
-    """Tells base models apart by a sample of each weight, whichever precision they were loaded in."""
-    total = hashlib.sha256()
-    for _, weight in sorted(model.named_parameters()):
-        sample = weight.detach().flatten()[:: max(1, weight.numel() // 1024)]
-        total.update(sample.bfloat16().float().cpu().numpy().tobytes())
-    return total.hexdigest()[:16]

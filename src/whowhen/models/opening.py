@@ -5,6 +5,7 @@ from collections import abc
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,6 +18,7 @@ from whowhen.strategies import Judge, search
 from whowhen.trajectory import Attribution, Trajectory
 
 if TYPE_CHECKING:
+    from torch import nn
     from transformers import PreTrainedTokenizerBase
 
     from whowhen.models.adapter import Adapter
@@ -38,7 +40,7 @@ class Options:
     concurrency: int = 4
     timeout: float = 300
     cache: Path | None = None
-    hardware: Mapping[str, str] = field(default_factory=dict)
+    hardware: Mapping[str, Any] = field(default_factory=dict)
     fitting: InputSettings | None = None  # a recipe's, for a prompted judge to see what a trained one saw
 
     def input_changes(self) -> dict[str, Any]:
@@ -49,11 +51,16 @@ class Options:
 @dataclass
 class Opened:
     name: str  # of its rows in a table
-    judge: Judge
+    new_judge: Callable[[], Judge]
     settings: InputSettings
     adapter: "Adapter | Generator | None" = None
+    weights: "nn.Module | None" = None  # of a local model
     concurrency: int = 1
     stop: Callable[[], None] = lambda: None
+
+    @cached_property
+    def judge(self) -> Judge:
+        return self.new_judge()
 
     def attribute(self, log: Trajectory, strategy: str) -> Attribution:
         return search(log, self.judge, strategy, self.settings.show_answer)
@@ -64,7 +71,9 @@ class Opened:
         """In order, and log by log, so that each strategy reuses what the one before it read."""
 
         def of_log(log: Trajectory) -> list[Attribution]:
-            return [self.attribute(log, strategy) for strategy in strategies]
+            # Its own judge, so that not even its rounding depends on which logs came before.
+            judge = self.new_judge()
+            return [search(log, judge, strategy, self.settings.show_answer) for strategy in strategies]
 
         with ThreadPoolExecutor(self.concurrency) as pool:
             try:
@@ -90,7 +99,7 @@ def _prompted_recipe(location: Location, options: Options) -> Recipe:
 def open_remote(location: Location, options: Options, responder: Responder) -> Opened:
     settings = _prompted_recipe(location, options).input
     fitter = Fitter(cast("PreTrainedTokenizerBase", RoughTokenizer()), settings)
-    return Opened(f"{location.kind}:{location.name}", ChatJudge(responder, fitter), settings)
+    return Opened(f"{location.kind}:{location.name}", lambda: ChatJudge(responder, fitter), settings)
 
 
 def open_adapter(folder: Path, options: Options, states: "StateCache | None") -> Opened:
@@ -103,7 +112,7 @@ def open_adapter(folder: Path, options: Options, states: "StateCache | None") ->
         adapter = load_generator(folder, options.hardware, options.input_changes())
     else:
         adapter = load_adapter(folder, states, options.hardware, options.input_changes())
-    return Opened(adapter.recipe.kind, adapter.judge(), adapter.fitter.settings, adapter)
+    return Opened(adapter.recipe.kind, adapter.judge, adapter.fitter.settings, adapter, adapter.model)
 
 
 def open_model(location: Location, options: Options, states: "StateCache | None" = None) -> Opened:
@@ -115,7 +124,10 @@ def open_model(location: Location, options: Options, states: "StateCache | None"
 
         model, fitter = load_chat(_prompted_recipe(location, options))
         return Opened(
-            Path(location.name).name, ChatJudge(LocalResponder(model, fitter), fitter), fitter.settings
+            Path(location.name).name,
+            lambda: ChatJudge(LocalResponder(model, fitter), fitter),
+            fitter.settings,
+            weights=model,
         )
     from whowhen.models.endpoint import Endpoint
     from whowhen.models.remote import RemoteResponder

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from whowhen.data_prep.fitting import Fitter, Window
+from whowhen.data_prep.fitting import Fitter
 from whowhen.models.backbone import Backbone
-from whowhen.trajectory import Excerpt
+from whowhen.trajectory import Excerpt, Window
 
 _REMEMBERED_STEPS = 4096
 

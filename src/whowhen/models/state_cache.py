@@ -1,8 +1,6 @@
 """What frozen layers computed, kept on disk for every later epoch, fold and seed."""
 
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -28,16 +26,6 @@ class StateCache:
             return load_file(path)
         except (FileNotFoundError, SafetensorError):
             tensors = compute()
+        make_folder(self.folder)
         write_bytes(path, save({name: tensor.contiguous().cpu() for name, tensor in tensors.items()}))
         return tensors
-
-
-@contextmanager
-def open_cache(folder: Path | None) -> Iterator[StateCache]:
-    """A cache in `folder`, or in a temporary folder that goes when the work ends."""
-    if folder is not None:
-        make_folder(folder)
-        yield StateCache(folder)
-        return
-    with tempfile.TemporaryDirectory(prefix="whowhen-") as temporary:
-        yield StateCache(Path(temporary))

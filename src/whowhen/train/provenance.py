@@ -23,6 +23,7 @@ def manifest_for(
         recipe=recipe.record(),
         base_revision=base_revision(recipe),
         base_fingerprint=base_fingerprint,
+        base_quantization=recipe.hardware.quantization,
         seed=seed,
         speakers=speakers,
         chosen=chosen,

@@ -1,39 +1,68 @@
 """What every transformers and TRL trainer here shares."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import gc
+import sys
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import PrinterCallback, Trainer, TrainerCallback
+from torch import nn
+from transformers import PrinterCallback, TrainerCallback
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
+from whowhen import ranks
 from whowhen.errors import InputError
+from whowhen.hardware import deepspeed_config, device_and_dtype, zero_settings
+from whowhen.jobs import UNFINISHED
 from whowhen.progress import progress
-from whowhen.recipe import TrainingSettings
+from whowhen.recipe import Recipe
+from whowhen.train.checkpoints import Checkpointing
+
+History = list[dict[str, float]]
 
 
-@contextmanager
-def trainer_arguments(
-    settings: TrainingSettings, device: torch.device, seed: int
-) -> Iterator[dict[str, Any]]:
-    """Examples go through one at a time, so none is padded."""
-    with tempfile.TemporaryDirectory(prefix="whowhen-") as scratch:
-        yield {
-            "output_dir": scratch,
-            **settings.model_dump(),
-            "per_device_train_batch_size": 1,
-            "seed": seed,
-            "use_cpu": device.type == "cpu",
-            "bf16": False,  # The weights have their precision already, and TRL's default would add autocast.
-            "activation_checkpointing": False,
-            "dataloader_pin_memory": False,
-            "remove_unused_columns": False,
-            "save_strategy": "no",
-            "logging_steps": 1,
-            "report_to": "none",
-            "disable_tqdm": True,
-        }
+@dataclass(frozen=True)
+class Training:
+    """One adapter's training."""
+
+    recipe: Recipe
+    seed: int
+    folder: Path
+
+
+def recomputes(recipe: Recipe, cuda: bool) -> bool:
+    asked = recipe.hardware.activation_checkpointing
+    return cuda if asked is None else asked
+
+
+def trainer_arguments(training: Training, validated: bool) -> dict[str, Any]:
+    recipe = training.recipe
+    device, dtype = device_and_dtype(recipe.hardware)
+    return {
+        "output_dir": str(training.folder),
+        **recipe.training.model_dump(exclude={"batch_tokens", "validation_share"}),
+        **recipe.monitor.model_dump(),
+        "report_to": recipe.monitor.report_to or "none",
+        "per_device_train_batch_size": 1,
+        "per_device_eval_batch_size": 1,
+        "eval_strategy": "steps" if validated else "no",
+        "eval_on_start": validated,
+        "seed": training.seed,
+        "use_cpu": device.type == "cpu",  # without it, each CPU rank believes that it is alone
+        "deepspeed": deepspeed_config(recipe.hardware),
+        # The weights have their precision already, but DeepSpeed must be told of it.
+        "bf16": bool(recipe.hardware.deepspeed) and dtype == torch.bfloat16,
+        "activation_checkpointing": recomputes(recipe, device.type == "cuda"),
+        "ddp_find_unused_parameters": False,
+        "ddp_broadcast_buffers": False,
+        "dataloader_pin_memory": False,
+        "remove_unused_columns": False,
+        "logging_steps": 1,
+        "logging_nan_inf_filter": False,
+        "disable_tqdm": True,
+    }
 
 
 class _Progress(TrainerCallback):
@@ -41,7 +70,7 @@ class _Progress(TrainerCallback):
         self.description = description
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.bar = progress(self.description, total=state.max_steps)
+        self.bar = progress(self.description, total=state.max_steps, done=state.global_step)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.bar.update()
@@ -50,15 +79,67 @@ class _Progress(TrainerCallback):
         self.bar.close()
 
 
-def run_trainer(trainer: Trainer, description: str) -> list[dict[str, float]]:
-    """Train in place, and return what each optimiser step logged."""
-    # DataParallel can't split a batch of one, so one process keeps to one GPU.
+class _FrozenInputs(TrainerCallback):
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        # Checkpointing asks for the embeddings' gradients, which drags the backward pass under LoRA's layers.
+        if args.activation_checkpointing:
+            model.disable_input_require_grads()
+
+
+def trained_weights(model: nn.Module) -> list[nn.Parameter]:
+    return [weight for weight in model.parameters() if weight.requires_grad]
+
+
+def _take_from_deepspeed(engine: Any, weights: list[nn.Parameter]) -> None:
+    """Leave every rank with the whole fp32 weights, and free the engine for the next stage or fold."""
+    from deepspeed.utils import safe_get_full_fp32_param
+
+    whole = [safe_get_full_fp32_param(weight).clone() for weight in weights]
+    engine.destroy()
+    unset_hf_deepspeed_config()
+    for weight, values in zip(weights, whole, strict=True):
+        weight.data = values
+
+
+def run_trainer(trainer: Checkpointing, training: Training, stage: str) -> History:
+    """Train in place, from the last whole checkpoint if there is one, and return what was logged."""
+    assert trainer.model is not None
+    hardware, weights = training.recipe.hardware, trained_weights(trainer.model)
+    if trainer.args.world_size != ranks.count() or trainer.is_deepspeed_enabled != bool(hardware.deepspeed):
+        raise InputError(
+            "The launcher's own settings override the recipe's hardware. Launch with torchrun, or with an "
+            "accelerate config that has no DeepSpeed, and choose it with --hardware."
+        )
+    dtype = device_and_dtype(hardware)[1]
+    if hardware.deepspeed:
+        for weight in weights:  # It takes weights of one type, and keeps fp32 copies of its own.
+            weight.data = weight.data.to(dtype)
+    # DataParallel can't split a pass, so one process keeps to one GPU.
     trainer.args._n_gpu = min(trainer.args.n_gpu, 1)
     trainer._train_batch_size = trainer.args.train_batch_size
-    trainer.remove_callback(PrinterCallback)  # it writes to standard output
-    trainer.add_callback(_Progress(description))
-    trainer.train()
-    assert trainer.model is not None
-    if not all(weight.isfinite().all() for weight in trainer.model.parameters() if weight.requires_grad):
+    trainer.remove_callback(PrinterCallback)
+    trainer.add_callback(_Progress(f"Training {stage}"))
+    trainer.add_callback(_FrozenInputs())
+    trainer.checkpoints = training.folder / UNFINISHED / stage.lower()
+    zero = f" under ZeRO-{zero_settings(hardware)['stage']}" if hardware.deepspeed else ""
+    trainer.layout = f"{ranks.count()} {trainer.args.device.type} ranks in {dtype}{zero}"
+    with redirect_stdout(sys.stderr):  # where DeepSpeed and some reporters chatter
+        trainer.train(ranks.on_first(trainer.latest_checkpoint))
+        if trainer.is_deepspeed_enabled:
+            _take_from_deepspeed(trainer.model_wrapped, weights)
+    if not all(weight.isfinite().all() for weight in weights):
         raise InputError("Training diverged: LoRA's weights are not finite. Lower the learning rate.")
-    return [entry for entry in trainer.state.log_history if "loss" in entry]
+    return trainer.state.log_history
+
+
+def free_memory() -> None:
+    """Trainers and their models refer to each other, so the next model would be loaded beside the last."""
+    from accelerate.state import AcceleratorState
+
+    AcceleratorState._reset_state(reset_partial_state=True)
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def curve(history: History, key: str) -> dict[int, float]:
+    return {int(entry["step"]): round(entry[key], 4) for entry in history if key in entry}

@@ -1,0 +1,2 @@
+# The whole model on one GPU, or under a launcher on each.
+device: cuda

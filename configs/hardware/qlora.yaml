@@ -1,0 +1,2 @@
+# The frozen base in 4 bits.
+quantization: nf4

@@ -1,0 +1,2 @@
+# Each rank holds a share of the base too.
+deepspeed: zero3

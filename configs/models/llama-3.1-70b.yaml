@@ -1,0 +1,3 @@
+model: meta-llama/Llama-3.1-70B-Instruct
+head:
+  layers: [27, 40, 53]  # a third, a half and two thirds of its 80

@@ -1,0 +1,10 @@
+# Supervised training and then GRPO. With --from, GRPO alone.
+extends: sft.yaml
+
+grpo:
+  max_steps: 200
+  num_generations: 8
+  learning_rate: 1.0e-5
+
+monitor:
+  eval_steps: 20
