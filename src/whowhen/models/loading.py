@@ -34,6 +34,9 @@ from whowhen.recipe import Recipe
 if TYPE_CHECKING:
     from peft import PeftModel
 
+# PEFT imports bitsandbytes, which then misses a kernel that `_load_frozen` switches off anyway.
+logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+
 
 def _without_bar(factory: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return factory(*args, **{**kwargs, "disable": True})
