@@ -33,7 +33,7 @@ def read_logs(source: str | Path) -> list[Trajectory]:
 def load_model(
     model: str | Path | None = None, *, show_answer: bool | None = None, reasons: bool | None = None
 ) -> Model:
-    """Load an adapter folder, a chat model or "openai:NAME". The default is the released adapter."""
+    """Load a folder, a Hub id or "openai:NAME". The default is the released adapter."""
     return Model(open_model(locate(model), Options(show_answer=show_answer, ask_reason=reasons)))
 
 

@@ -1,16 +1,11 @@
 import json
 import os
 import re
-import socket
-import subprocess
-import sys
 import threading
-import time
-import urllib.request
-from pathlib import Path
 
 import pytest
 from fake_server import completion, failure, perfect, prompt_of
+from real_server import serving
 from support import KEY, STRATEGIES, marked_records, python, read_rows, record, whowhen, write_rows
 
 from whowhen import load_model, read_logs
@@ -261,31 +256,8 @@ def test_a_remote_judge_needs_no_torch(server, one):
 
 
 def test_a_real_transformers_server_is_understood(base_model, one, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [Path(sys.executable).with_name("transformers"), "serve", base_model, "--device", "cpu"]
-    log = tmp_path / "server.log"
-    with (
-        log.open("w") as output,
-        subprocess.Popen(
-            [*command, "--host", "127.0.0.1", "--port", str(port)],
-            stdout=output,
-            stderr=output,
-            env=os.environ | {"HF_HUB_OFFLINE": "1"},
-        ) as process,
-    ):
-        try:
-            for _ in range(600):
-                assert process.poll() is None, log.read_text()
-                try:
-                    urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
-                    break
-                except OSError:
-                    time.sleep(0.3)
-            os.environ["OPENAI_BASE_URL"] = f"http://127.0.0.1:{port}/v1"
-            (row,) = ask(one, "--max-tokens", "5", "--cache", tmp_path, model=f"openai:{base_model}").rows()
-        finally:
-            process.kill()
+    with serving(base_model, tmp_path / "server.log"):
+        (row,) = ask(one, "--max-tokens", "5", "--cache", tmp_path, model=f"openai:{base_model}").rows()
     # Random weights write no answer, but their text and its token count come back.
     assert row["cause"] in ("unclear reply", "cut off at --max-tokens") and row["tokens"] > 100
     (cached,) = (tmp_path / "replies").iterdir()

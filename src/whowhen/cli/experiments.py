@@ -28,7 +28,7 @@ from whowhen.data_prep.splits import folds_of, require_tasks
 from whowhen.errors import InputError
 from whowhen.files import require_unused
 from whowhen.jobs import claimed, remove_unfinished, require_own_or_unused, training_job
-from whowhen.models.locate import MANIFEST_FILE
+from whowhen.models.locate import MANIFEST_FILE, locate_adapter
 from whowhen.recipe import Recipe
 from whowhen.recipe_files import load_recipe
 from whowhen.report.tables import markdown
@@ -144,8 +144,8 @@ def train(
     overrides: Overrides = None,
     data: RecipeData = None,
     out: Resumable = None,
-    start: Annotated[
-        Path | None,
+    start_name: Annotated[
+        str | None,
         typer.Option("--from", metavar="ADAPTER", help="Continue this generator with GRPO alone."),
     ] = None,
     hardware_name: HardwareName = None,
@@ -158,6 +158,7 @@ def train(
         raise InputError(
             f"{recipe_name}, key protocol.shuffle_text: a control for `run` only. Set it to false."
         )
+    start = locate_adapter(start_name) if start_name else None
     if start and not recipe.grpo.max_steps:
         raise InputError(f"{recipe_name}, key grpo.max_steps: is 0, so --from would train nothing. Raise it.")
     if start:

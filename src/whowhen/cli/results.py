@@ -65,7 +65,7 @@ def _identity(location: Location) -> str:
         return f"{location.kind}:{location.name}"
     if location.kind == "adapter":
         return adapter_hash(Path(location.name))
-    return fingerprint(Recipe(kind="generator", model=location.name))
+    return fingerprint(Recipe(kind="generator", model=location.name, revision=location.revision))
 
 
 def evaluate(

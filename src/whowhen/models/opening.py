@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from whowhen.data_prep.fitting import Fitter
 from whowhen.data_prep.rough_tokens import RoughTokenizer
+from whowhen.errors import InputError
 from whowhen.models.chat_judge import ChatJudge, Responder
 from whowhen.models.locate import Location
+from whowhen.models.served import served_fitter
 from whowhen.recipe import InputSettings, Recipe, check_recipe
 from whowhen.strategies import Judge, search
 from whowhen.trajectory import Attribution, Trajectory
@@ -93,13 +95,15 @@ def _prompted_recipe(location: Location, options: Options) -> Recipe:
     }
     settings |= (options.fitting.model_dump() if options.fitting else {}) | options.input_changes()
     recipe = {"kind": "generator", "model": location.name, "input": settings, "hardware": options.hardware}
-    return check_recipe(recipe, location.name)
+    return check_recipe({**recipe, "revision": location.revision}, location.name)
 
 
 def open_remote(location: Location, options: Options, responder: Responder) -> Opened:
-    settings = _prompted_recipe(location, options).input
-    fitter = Fitter(cast("PreTrainedTokenizerBase", RoughTokenizer()), settings)
-    return Opened(f"{location.kind}:{location.name}", lambda: ChatJudge(responder, fitter), settings)
+    changes = (options.fitting.model_dump() if options.fitting else {}) | options.input_changes()
+    fitter = served_fitter(location.name, changes) or Fitter(
+        cast("PreTrainedTokenizerBase", RoughTokenizer()), _prompted_recipe(location, options).input
+    )
+    return Opened(f"{location.kind}:{location.name}", lambda: ChatJudge(responder, fitter), fitter.settings)
 
 
 def open_adapter(folder: Path, options: Options, states: "StateCache | None") -> Opened:
@@ -115,9 +119,20 @@ def open_adapter(folder: Path, options: Options, states: "StateCache | None") ->
     return Opened(adapter.recipe.kind, adapter.judge, adapter.fitter.settings, adapter, adapter.model)
 
 
+def _open_merged(folder: Path, options: Options) -> Opened:
+    if options.fitting:
+        raise InputError(f"{folder}: a merged export keeps the recipe that trained it. Leave out --recipe.")
+    from whowhen.models.merged import load_merged
+
+    merged = load_merged(folder, options.hardware, options.input_changes())
+    return Opened(merged.recipe.kind, merged.judge, merged.fitter.settings, merged, merged.model)
+
+
 def open_model(location: Location, options: Options, states: "StateCache | None" = None) -> Opened:
     if location.kind == "adapter":
         return open_adapter(Path(location.name), options, states)
+    if location.kind == "merged":
+        return _open_merged(Path(location.name), options)
     if location.kind == "chat":
         from whowhen.models.generator import load_chat
         from whowhen.models.local import LocalResponder
