@@ -1,7 +1,6 @@
 """A real `transformers serve` on loopback."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -10,12 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+from support import free_port
+
 
 @contextmanager
 def serving(model, log):
     """Inside it, `openai:MODEL` is this server."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     command = [Path(sys.executable).with_name("transformers"), "serve", model, "--device", "cpu"]
     with (
         log.open("w") as output,

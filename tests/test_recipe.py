@@ -1,13 +1,39 @@
 import pytest
 from support import ROOT, whowhen
 
+from whowhen.hardware import check_settings, deepspeed_config
 from whowhen.recipe import Recipe, Section
-from whowhen.recipe_files import load_recipe
+from whowhen.recipe_files import built_in, load_recipe
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.stem)
 def test_every_built_in_recipe_loads_by_name_and_by_path(path):
     assert load_recipe(path.stem) == load_recipe(path.stem.upper()) == load_recipe(str(path))
+
+
+@pytest.mark.parametrize("hardware", ["one-gpu", "qlora", "zero2", "zero3", "zero3-offload"])
+def test_every_recipe_loads_with_every_hardware(hardware):
+    recipes = {name: load_recipe(name, hardware=hardware) for name in built_in()}
+    assert len(recipes) >= 3 + 3 * 8
+    for name, recipe in recipes.items():
+        check_settings(recipe.hardware)
+        objective, _, model = name.partition("-")
+        assert (recipe.kind == "generator") == (objective in ("generator", "sft", "grpo"))
+        assert (recipe.grpo.max_steps > 0) == (objective == "grpo")
+        if model not in ("", "cpu"):
+            assert model in recipe.model.lower() and recipe.input.window_tokens == 32768
+        assert (deepspeed_config(recipe.hardware) is not None) == hardware.startswith("zero")
+
+
+def test_a_recipe_extends_a_name_or_a_file_beside_it(tmp_path):
+    (tmp_path / "a.yaml").write_text("extends: SFT-Qwen3-8B\nlora: {r: 4}\ntraining:\n")
+    (tmp_path / "b.yaml").write_text("extends: a.yaml\nlora: {lora_alpha: 2}")
+    assert load_recipe(str(tmp_path / "b.yaml")) == load_recipe(
+        "sft-qwen3-8b", ["lora.r=4", "lora.lora_alpha=2"]
+    )
+    for parent, problem in [("b.yaml", "leads back"), ("c.yaml", "no such recipe")]:
+        (tmp_path / "a.yaml").write_text(f"extends: {parent}")
+        whowhen("run", tmp_path / "b.yaml").refused(tmp_path / "a.yaml", "key extends", problem)
 
 
 def test_every_key_is_in_the_manual():

@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 from support import ROOT, marked_records, whowhen, write_rows
 
 from whowhen import Step, Trajectory, load_model
+from whowhen.models.generator import load_generator
 
 HOSTILE = "<img src=x>\n---\nlicense: mit\n[a](b) | {{ 7 * 7 }}"
 
@@ -155,4 +156,8 @@ def test_a_generators_snippets_run_and_one_needs_only_peft(hub, publish, generat
     assert "whowhen" not in plain
     exec(plain, second := {})
     assert "[Step 0] Solver: 2 + 2 = 5\n" in second["prompt"]
-    assert capsys.readouterr().out.startswith(("Step", "Answer"))  # the base's random weights write neither
+    loaded, inputs = load_generator(generator).model.eval(), second["inputs"]
+    written = loaded.generate(**inputs, max_new_tokens=8)[0].tolist()
+    assert second["output"][0].tolist()[: len(written)] == written
+    with loaded.disable_adapter():
+        assert loaded.generate(**inputs, max_new_tokens=8)[0].tolist() != written

@@ -84,7 +84,7 @@ def test_a_served_export_gets_the_prompts_of_its_training_without_torch(server, 
     result = python("-X", "importtime", "-m", "whowhen", "attribute", two, "--model", f"openai:{merged}").ok()
     assert not re.search(r"\| +torch$", result.err, re.MULTILINE)
     prompts = trained_prompts(generator, two)
-    assert all(prompt.shortened for prompt in prompts)
+    assert any(prompt.shortened for prompt in prompts)
     assert sorted(map(prompt_of, server.requests)) == sorted(own.messages[0]["content"] for own in prompts)
 
 

@@ -1,4 +1,3 @@
-import json
 import math
 import shutil
 from collections import Counter
@@ -6,14 +5,15 @@ from collections import Counter
 import pytest
 import torch
 from peft import PeftModel
-from safetensors.torch import load_file
 from support import (
     STRATEGIES,
     TEMPLATE,
     make_model,
+    manifest,
     marked_records,
     new_process,
     read_rows,
+    weights,
     whowhen,
     write_rows,
 )
@@ -29,14 +29,6 @@ from whowhen.strategies import search
 from whowhen.train import rewards
 from whowhen.train.examples import answer_examples
 from whowhen.train.losses import answer_loss
-
-
-def manifest(folder):
-    return json.loads((folder / "whowhen.json").read_text())
-
-
-def weights(folder):
-    return load_file(folder / "adapter_model.safetensors")
 
 
 def which_step(log, fitter):

@@ -1,0 +1,83 @@
+import re
+import runpy
+import shutil
+from dataclasses import astuple
+
+import pytest
+import torch
+from support import ROOT, manifest, whowhen
+from torch.distributed._tools.mem_tracker import MemTracker
+from transformers import Qwen2Config
+
+from whowhen.recipe_files import load_recipe
+from whowhen.train.estimate import memory
+
+
+@pytest.fixture(scope="module")
+def benchmark():
+    return runpy.run_path(str(ROOT / "scripts" / "benchmark_gpu.py"))
+
+
+@pytest.fixture
+def large(benchmark, base_model, tmp_path):
+    """Qwen2.5-7B's shape, with a tokenizer and no weights."""
+    folder = shutil.copytree(base_model, tmp_path / "large", ignore=shutil.ignore_patterns("*.safetensors"))
+    Qwen2Config(**benchmark["SHAPE"], num_hidden_layers=28, max_position_embeddings=32768).save_pretrained(
+        folder
+    )
+    return folder
+
+
+def counts(result):
+    return {
+        name: int(n.replace(",", "")) for name, n in re.findall(r"^(.*): ([\d,]+)$", result.ok().out, re.M)
+    }
+
+
+def test_a_dry_run_counts_what_training_then_does(recipe, adapter, generator_recipe, generator, data):
+    for own, trained in ((recipe, manifest(adapter)), (generator_recipe, manifest(generator))):
+        plan = counts(whowhen("train", own, "--data", data, "--dry-run"))
+        assert plan["examples"] == (sum(trained["examples"].values()) or 24)
+        assert plan["optimiser steps"] == len(trained["losses"])
+        assert plan["tokens in an epoch"] > plan["tokens in the largest pass"] > 100
+        assert plan["steps cut"] > 0
+    assert counts(whowhen("run", recipe, "--data", data, "--dry-run"))["logs"] == 16
+
+
+def test_a_dry_run_needs_no_weights_or_gpu(large, data):
+    def gigabytes(*settings):
+        out = (
+            whowhen("train", "sft-qwen2.5-7b", f"model={large}", "--data", data, "--dry-run", *settings)
+            .ok()
+            .out
+        )
+        return [float(size) for size in re.findall(r"^\| \d+ +\| +([\d.]+)", out, re.M)]
+
+    assert gigabytes() == [15.2]  # 7.6 billion weights
+    assert gigabytes("--hardware", "qlora") == [5.9]
+    assert gigabytes("--hardware", "zero3") == [17.3, 9.6, 5.8, 3.9]
+
+
+def test_weights_that_cannot_fit_are_refused_before_they_are_fetched(large, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (8e9, 8e9))
+    command = ("train", "sft-qwen2.5-7b", f"model={large}", "--data", data, "--out", tmp_path / "out")
+    whowhen(*command).refused("need 15 GB", "qlora")
+
+
+@pytest.mark.parametrize(("objective", "name"), [("classifier", "our_classifier"), ("sft", "our_generator")])
+def test_the_estimate_is_near_what_a_pass_of_32k_tokens_allocates(benchmark, large, objective, name):
+    """Fake tensors have only sizes, so this leaves out the allocator and the kernels' workspace."""
+    with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True):
+        loop = benchmark[name](benchmark["SHAPE"], list(range(32768)), torch.device("cpu"))
+        tracker = MemTracker()
+        tracker.track_external(loop.model)
+        with tracker:
+            loop.backward()
+    (peak,) = (own["Total"] for own in tracker.get_tracker_snapshot("peak").values())
+    estimate = memory(load_recipe(f"{objective}-qwen2.5-7b", [f"model={large}"]), 32768, 1)
+    print(peak, estimate)
+    assert sum(astuple(estimate)) == pytest.approx(peak, rel=0.15)
+    assert peak < 40e9
