@@ -23,6 +23,7 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoModelForTokenClass
 
 from whowhen.models.backbone import Backbone
 from whowhen.models.head import Head
+from whowhen.models.packing import packed_attention
 from whowhen.models.state_cache import StateCache
 from whowhen.train.losses import AnswerExample, LogExample, answer_loss, classifier_loss
 from whowhen.trajectory import Excerpt, Step, Window
@@ -68,11 +69,11 @@ def _model(auto_class: Any, shape: dict[str, int], layers: int, tuned: int, devi
 
 
 def _ours(model: Any, loss: Callable[[], Tensor]) -> Callable[[], Tensor]:
-    """What `train_supervised` sets around the loss."""
+    """What whowhen's training sets around the loss."""
     model.disable_input_require_grads()
 
     def step() -> Tensor:
-        with disable_input_dtype_casting(model):
+        with disable_input_dtype_casting(model), packed_attention(model.config):
             return _backward(loss())
 
     return step

@@ -1,4 +1,5 @@
 import os
+import runpy
 from pathlib import Path
 from unittest.mock import patch
 
@@ -6,7 +7,7 @@ import pytest
 import yaml
 from fake_server import FakeServer
 from hypothesis import HealthCheck, settings
-from support import KEY, make_model, marked_records, whowhen, write_rows
+from support import KEY, ROOT, make_model, marked_records, whowhen, write_rows
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
@@ -93,6 +94,11 @@ def generator(tmp_path_factory, generator_recipe, data):
     folder = tmp_path_factory.mktemp("trained") / "generator"
     assert whowhen("train", generator_recipe, "--data", data, "--out", folder).ok().out == ""
     return folder
+
+
+@pytest.fixture(scope="session")
+def benchmark():
+    return runpy.run_path(str(ROOT / "scripts" / "benchmark_gpu.py"))
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,9 @@
 import math
-import runpy
 
 import pytest
 import torch
 from support import ROOT, python
+from tensors import fake_tensors
 from torch.utils.flop_counter import FlopCounterMode
 
 from whowhen.recipe_files import load_recipe
@@ -20,11 +20,6 @@ OTHERS = [
     "pydantic",
     "trl",
 ]
-
-
-@pytest.fixture(scope="module")
-def benchmark():
-    return runpy.run_path(str(SCRIPT))
 
 
 def test_the_gpu_benchmark_runs_offline_without_the_other_libraries():
@@ -53,7 +48,7 @@ def test_the_gpu_benchmark_has_the_recipes_settings(benchmark):
 @pytest.mark.parametrize("name", ["our_classifier", "our_generator"])
 def test_the_gpu_benchmark_counts_the_work_as_torch_does(benchmark, name):
     shape, tokens = benchmark["SHAPE"], 1024
-    with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True):
+    with fake_tensors():
         loop = benchmark[name](shape, list(range(tokens)), torch.device("cpu"))
         loop.model.activation_checkpointing_disable()
         with FlopCounterMode(display=False) as counter:

@@ -3,10 +3,10 @@ import re
 import shutil
 
 import pytest
-from fake_server import prompt_of
+from fake_server import completion, prompt_of
 from peft import PeftModel
 from real_server import serving
-from support import TEMPLATE, python, whowhen
+from support import TEMPLATE, python, record, whowhen, write_rows
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from whowhen import read_logs
@@ -81,6 +81,8 @@ def test_a_real_server_writes_what_plain_peft_does(merged, generator, base_model
 
 
 def test_a_served_export_gets_the_prompts_of_its_training_without_torch(server, merged, generator, two):
+    write_rows(two, [record(history=[{"name": "Coder", "content": "price total " * 40}] * 2)])
+    server.reply = lambda request: completion("Step: 0")
     result = python("-X", "importtime", "-m", "whowhen", "attribute", two, "--model", f"openai:{merged}").ok()
     assert not re.search(r"\| +torch$", result.err, re.MULTILINE)
     prompts = trained_prompts(generator, two)

@@ -1,21 +1,15 @@
 import re
-import runpy
 import shutil
 from dataclasses import astuple
 
 import pytest
 import torch
-from support import ROOT, manifest, whowhen
-from torch.distributed._tools.mem_tracker import MemTracker
+from support import manifest, whowhen
+from tensors import Allocations, fake_tensors
 from transformers import Qwen2Config
 
 from whowhen.recipe_files import load_recipe
 from whowhen.train.estimate import memory
-
-
-@pytest.fixture(scope="module")
-def benchmark():
-    return runpy.run_path(str(ROOT / "scripts" / "benchmark_gpu.py"))
 
 
 @pytest.fixture
@@ -40,7 +34,8 @@ def test_a_dry_run_counts_what_training_then_does(recipe, adapter, generator_rec
         assert plan["examples"] == (sum(trained["examples"].values()) or 24)
         assert plan["optimiser steps"] == len(trained["losses"])
         assert plan["tokens in an epoch"] > plan["tokens in the largest pass"] > 100
-        assert plan["steps cut"] > 0
+        cut = counts(whowhen("train", own, "--data", data, "--dry-run", "input.step_tokens=8"))
+        assert cut["steps cut"] > plan["steps cut"] and cut["tokens in an epoch"] < plan["tokens in an epoch"]
     assert counts(whowhen("run", recipe, "--data", data, "--dry-run"))["logs"] == 16
 
 
@@ -70,13 +65,11 @@ def test_weights_that_cannot_fit_are_refused_before_they_are_fetched(large, data
 @pytest.mark.parametrize(("objective", "name"), [("classifier", "our_classifier"), ("sft", "our_generator")])
 def test_the_estimate_is_near_what_a_pass_of_32k_tokens_allocates(benchmark, large, objective, name):
     """Fake tensors have only sizes, so this leaves out the allocator and the kernels' workspace."""
-    with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True):
+    with fake_tensors():
         loop = benchmark[name](benchmark["SHAPE"], list(range(32768)), torch.device("cpu"))
-        tracker = MemTracker()
-        tracker.track_external(loop.model)
-        with tracker:
+        with Allocations(loop.model.parameters()) as allocated:
             loop.backward()
-    (peak,) = (own["Total"] for own in tracker.get_tracker_snapshot("peak").values())
+    peak = allocated.peak
     estimate = memory(load_recipe(f"{objective}-qwen2.5-7b", [f"model={large}"]), 32768, 1)
     print(peak, estimate)
     assert sum(astuple(estimate)) == pytest.approx(peak, rel=0.15)

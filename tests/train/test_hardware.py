@@ -7,7 +7,7 @@ import torch
 from peft import PeftModel
 from safetensors.torch import load_file, save_file
 from support import make_model, manifest, marked_records, weights, whowhen, write_rows
-from torch.utils._python_dispatch import TorchDispatchMode
+from tensors import Allocations
 from transformers import AutoModelForCausalLM
 
 from whowhen import hardware, read_logs
@@ -103,22 +103,12 @@ def test_a_classifiers_batch_is_one_pass_and_equals_its_logs_alone(train, tmp_pa
     torch.testing.assert_close(weights(tmp_path / "out"), weights(tmp_path / "alone"), atol=1e-4, rtol=0)
 
 
-def test_a_log_of_32k_tokens_trains_with_no_square_mask_and_few_logits(tmp_path):
-    model = AutoModelForCausalLM.from_pretrained(
-        make_model(tmp_path, "qwen2"), num_hidden_layers=1, layer_types=None
-    )
-
-    class Largest(TorchDispatchMode):
-        size = 0
-
-        def __torch_dispatch__(self, function, types, arguments=(), options=None):
-            result = function(*arguments, **options or {})
-            self.size = max(self.size, result.numel() if isinstance(result, torch.Tensor) else 0)
-            return result
-
-    with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True), Largest() as largest:
+def test_a_log_of_32k_tokens_needs_no_square_mask_and_few_logits(tmp_path):
+    model = AutoModelForCausalLM.from_pretrained(make_model(tmp_path, "qwen2"))
+    del model.model.layers[1:]
+    with torch.no_grad(), Allocations() as allocated:
         answer_loss(model, [AnswerExample([5] * 32760, [6] * 8)])
-    assert largest.size == 32768 * model.config.intermediate_size
+    assert allocated.largest == 4 * 32768 * model.config.intermediate_size
 
 
 @BOTH

@@ -50,12 +50,13 @@ def memory(recipe: Recipe, pass_tokens: int, rank_count: int) -> Memory:
         size = 2
     else:
         size = device_and_dtype(hardware.model_copy(update={"device": "cpu"}))[1].itemsize
+    auto_class: Any = AutoModel if recipe.kind == "classifier" else AutoModelForCausalLM
     with torch.device("meta"):
-        model = (AutoModel if recipe.kind == "classifier" else AutoModelForCausalLM).from_config(config)
+        model = auto_class.from_config(config)
     text, tuned = config.get_text_config(), len(tuned_layers(recipe, config))
     linear = {n: m for n, m in model.named_modules() if isinstance(m, nn.Linear) and ".layers." in f".{n}"}
     in_layers = sum(module.weight.numel() for module in linear.values())
-    weights = size * sum(weight.numel() for weight in model.parameters())
+    weights: float = size * sum(weight.numel() for weight in model.parameters())
     if hardware.quantization == "nf4":
         weights += in_layers * (_NF4_BYTES - size)
     if zero["stage"] == 3:

@@ -50,8 +50,9 @@ def reinforce(
             f"{ranks.count()} ranks. Set it to a multiple of {ranks.count()}."
         )
     arguments = trainer_arguments(training, bool(aside)) | settings.model_dump()
+    arguments["gradient_accumulation_steps"] = samples // ranks.count()
     config = GRPOConfig(
-        **arguments | {"gradient_accumulation_steps": samples // ranks.count()},
+        **arguments,
         num_generations_eval=1,
         ds3_gather_for_generation=False,  # a model is sharded because it doesn't fit on one device
         chat_template_kwargs={"enable_thinking": False},

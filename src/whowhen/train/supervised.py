@@ -18,7 +18,7 @@ from whowhen.train.trainers import Training, curve, run_trainer, trainer_argumen
 
 
 class PassTrainer(Checkpointing):
-    loss_is_scaled_for_ga = True
+    loss_is_scaled_for_ga: Any = True
     summed_loss: Callable[[Any, Any], Tensor]  # of the model as the Trainer wrapped it, and some examples
 
     def compute_loss(
