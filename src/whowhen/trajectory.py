@@ -1,6 +1,6 @@
 """Plain records. Steps count from 0."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -10,6 +10,7 @@ class Step:
     agent: str
     content: str
     note: str = ""
+    source: str | None = field(default=None, compare=False)  # its index or span id in the file
 
     @property
     def speaker(self) -> str:
@@ -25,6 +26,15 @@ class Label:
     reason: str | None = None
 
 
+@dataclass(frozen=True)
+class Injection:
+    """How a synthetic failure was made. `verified` says that a replay showed its label to be right."""
+
+    origin: str  # the id of the successful run
+    kind: str
+    verified: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Trajectory:
     """The log of one run. Logs that share a `task_id` always share a fold."""
@@ -37,6 +47,8 @@ class Trajectory:
     subset: str | None = None
     correct_answer: str | None = None
     synthetic: bool = False
+    succeeded: bool | None = None  # None if the log doesn't say
+    injection: Injection | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

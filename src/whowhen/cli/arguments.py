@@ -42,6 +42,10 @@ Resumable = Annotated[
     Path | None, typer.Option("--out", metavar="DIR", help="A new folder, or this command's own to resume.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+Html = Annotated[
+    Path | None,
+    typer.Option("--html", metavar="FILE", help="Also write an offline page, to read and label runs."),
+]
 Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help=DATA_HELP)]
 Ids = Annotated[
     list[str] | None, typer.Option("--id", metavar="ID", help="Only the log with this id. Repeatable.")

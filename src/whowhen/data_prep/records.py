@@ -10,10 +10,10 @@ from typing import Any
 
 from whowhen.data_prep.who_and_when import ERRATA
 from whowhen.errors import InputError
-from whowhen.trajectory import Label, Step, Trajectory, same_agent
+from whowhen.trajectory import Injection, Label, Step, Trajectory, same_agent
 
 _SPEAKER_KEYS = ("agent", "name", "role")
-_STEP_KEYS = {*_SPEAKER_KEYS, "content", "note"}
+_STEP_KEYS = {*_SPEAKER_KEYS, "content", "note", "source"}
 _LOG_KEYS = {
     *("id", "history", "steps", "question", "task", "question_id", "task_id", "subset", "synthetic", "label"),
     *("mistake_step", "mistake_agent", "mistake_reason", "ground_truth", "groundtruth", "correct_answer"),
@@ -79,6 +79,11 @@ def normalised(text: str) -> str:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def steps_digest(log: Trajectory) -> str:
+    """By which a label finds its log, whatever the file and the agents are called."""
+    return digest(json.dumps([step.content for step in log.steps]))
 
 
 def _step(value: Any, place: str, remarks: Remarks) -> Step:
@@ -150,6 +155,7 @@ def from_record(record: Any, origin: Origin, remarks: Remarks) -> Trajectory:
         subset=subset,
         correct_answer=_first(fields, "ground_truth", "groundtruth", "correct_answer") or None,
         synthetic=_first(fields, "synthetic").lower() == "true",
+        injection=Injection(**fields["injection"]) if "injection" in fields else None,
     )
 
 
