@@ -1,8 +1,10 @@
 """The Python API. torch is imported only when a local model is loaded."""
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from whowhen.data_prep.read_options import ReadOptions
 from whowhen.data_prep.sources import read_corpus
 from whowhen.models.locate import locate
 from whowhen.models.opening import Opened, Options, open_model
@@ -25,9 +27,18 @@ class Model:
         return self._opened.attribute(log, strategy)
 
 
-def read_logs(source: str | Path) -> list[Trajectory]:
-    """The logs in a file or folder, or those of "who-and-when" or "sample"."""
-    return read_corpus(source).logs
+def read_logs(
+    source: str | Path,
+    *,
+    format: str | None = None,
+    labels: str | Path | None = None,
+    agents: Mapping[str, str] | None = None,
+) -> list[Trajectory]:
+    """The logs in a file or folder, or those of "who-and-when" or "sample".
+
+    `format` overrides recognition, `labels` names a labels file, and `agents` maps old names to new ones.
+    """
+    return read_corpus(source, ReadOptions(format, Path(labels) if labels else None, agents or {})).logs
 
 
 def load_model(

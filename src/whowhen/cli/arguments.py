@@ -50,3 +50,25 @@ Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help=DATA_HELP)]
 Ids = Annotated[
     list[str] | None, typer.Option("--id", metavar="ID", help="Only the log with this id. Repeatable.")
 ]
+
+_READING = "Reading logs"
+
+Format = Annotated[
+    str | None,
+    typer.Option(
+        "--format", metavar="NAME", help="Default: recognised from the content.", rich_help_panel=_READING
+    ),
+]
+Labels = Annotated[
+    Path | None,
+    typer.Option(
+        "--labels",
+        metavar="FILE",
+        help="Labels and tasks, as JSON Lines. Default: labels.jsonl beside the logs.",
+        rich_help_panel=_READING,
+    ),
+]
+Agents = Annotated[
+    list[str] | None,
+    typer.Option("--agent", metavar="OLD=NEW", help="Rename an agent. Repeatable.", rich_help_panel=_READING),
+]

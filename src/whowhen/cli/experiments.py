@@ -13,8 +13,11 @@ from whowhen import hardware, ranks
 from whowhen.cli.arguments import (
     DATA_HELP,
     RECIPE_HELP,
+    Agents,
     Cache,
+    Format,
     HardwareName,
+    Labels,
     Out,
     Overrides,
     RecipeData,
@@ -23,6 +26,7 @@ from whowhen.cli.arguments import (
 )
 from whowhen.cli.results import print_if_finished, states_in, write_report
 from whowhen.data_prep.corpus import Corpus
+from whowhen.data_prep.read_options import ReadOptions
 from whowhen.data_prep.sources import read_corpus
 from whowhen.data_prep.splits import folds_of, require_tasks
 from whowhen.errors import InputError
@@ -42,11 +46,11 @@ Plan = Annotated[
 ]
 
 
-def _corpus(recipe_name: str, recipe: Recipe, data: str | None) -> Corpus:
+def _corpus(recipe_name: str, recipe: Recipe, data: str | None, reading: ReadOptions) -> Corpus:
     source = recipe.data if data is None else data
     if source is None:
         raise InputError(f"{recipe_name}, key data: missing. Pass --data.")
-    return read_corpus(source)
+    return read_corpus(source, reading)
 
 
 def _print_counts(counts: dict[str, Any]) -> None:
@@ -90,6 +94,9 @@ def run(
     hardware_name: HardwareName = None,
     dry_run: Plan = False,
     cache: Cache = None,
+    log_format: Format = None,
+    labels: Labels = None,
+    agents: Agents = None,
 ) -> None:
     """Train and evaluate on held-out tasks, fold by fold, and report."""
     recipe = load_recipe(recipe_name, overrides or (), hardware_name)
@@ -97,7 +104,7 @@ def run(
         hardware.check_settings(recipe.hardware)
     else:
         hardware.start_training(recipe)
-    corpus = _corpus(recipe_name, recipe, data)
+    corpus = _corpus(recipe_name, recipe, data, ReadOptions.of(log_format, labels, agents))
     logs = corpus.labelled()
     splits = {seed: folds_of(corpus, logs, recipe.protocol.folds, seed) for seed in recipe.protocol.seeds}
     if dry_run:
@@ -125,11 +132,14 @@ def prepare(
     recipe_name: Annotated[
         str, typer.Option("--recipe", metavar="RECIPE", help=RECIPE_HELP)
     ] = "classifier-cpu",
+    log_format: Format = None,
+    labels: Labels = None,
+    agents: Agents = None,
 ) -> None:
     """Write examples and folds. The folder then serves as DATA."""
     require_unused(out)
     recipe = load_recipe(recipe_name, overrides or ())
-    corpus = _corpus(recipe_name, recipe, data)
+    corpus = _corpus(recipe_name, recipe, data, ReadOptions.of(log_format, labels, agents))
     logs = corpus.labelled()
     from whowhen.data_prep.fitting import Fitter
     from whowhen.data_prep.prepare import prepare as write_prepared
@@ -151,6 +161,9 @@ def train(
     hardware_name: HardwareName = None,
     dry_run: Plan = False,
     cache: Cache = None,
+    log_format: Format = None,
+    labels: Labels = None,
+    agents: Agents = None,
 ) -> None:
     """Train one adapter on all of DATA. The folder then serves as MODEL."""
     recipe = load_recipe(recipe_name, overrides or (), hardware_name)
@@ -170,7 +183,7 @@ def train(
         hardware.start_training(recipe)
     else:
         raise InputError("--out: missing. Pass a new folder for the adapter.")
-    corpus = _corpus(recipe_name, recipe, data)
+    corpus = _corpus(recipe_name, recipe, data, ReadOptions.of(log_format, labels, agents))
     logs, seed = corpus.labelled(), recipe.protocol.seeds[0]
     require_tasks(corpus, logs)
     if dry_run or not out:

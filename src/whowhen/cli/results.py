@@ -9,8 +9,20 @@ import typer
 
 from whowhen import hardware, ranks
 from whowhen.cli import judges
-from whowhen.cli.arguments import Cache, Data, HardwareName, Json, ModelName, Out, Resumable
+from whowhen.cli.arguments import (
+    Agents,
+    Cache,
+    Data,
+    Format,
+    HardwareName,
+    Json,
+    Labels,
+    ModelName,
+    Out,
+    Resumable,
+)
 from whowhen.data_prep.corpus import data_hash
+from whowhen.data_prep.read_options import ReadOptions
 from whowhen.data_prep.sources import read_corpus
 from whowhen.data_prep.splits import STANDARD_FOLDS, standard_folds
 from whowhen.errors import InputError
@@ -93,12 +105,15 @@ def evaluate(
     dry_run: judges.DryRun = False,
     hardware_name: HardwareName = None,
     cache: Cache = None,
+    log_format: Format = None,
+    labels: Labels = None,
+    agents: Agents = None,
 ) -> None:
     """Evaluate a model on DATA, beside the baselines."""
     names, location = list(dict.fromkeys(map(strategy_name, strategies or STRATEGIES))), locate(model)
     machine = load_hardware(hardware_name) if hardware_name else Hardware()
     hardware.start(machine)
-    corpus = read_corpus(data)
+    corpus = read_corpus(data, ReadOptions.of(log_format, labels, agents))
     labelled = corpus.labelled()
     folds = standard_folds(corpus, labelled, required=fold is not None)
     logs = [log for log in labelled if fold is None or folds[log.task_id] == fold]
@@ -147,9 +162,12 @@ def score(
         ),
     ] = None,
     as_json: Json = False,
+    log_format: Format = None,
+    labels: Labels = None,
+    agents: Agents = None,
 ) -> None:
     """Score anyone's predictions by exact match. A log without one counts as wrong."""
-    corpus = read_corpus(data)
+    corpus = read_corpus(data, ReadOptions.of(log_format, labels, agents))
     given, logs = read_answers(predictions, corpus, corpus.labelled())
     from whowhen.eval.scoring import score as score_predictions
 
@@ -161,10 +179,13 @@ def report(
     results: Annotated[list[Path], typer.Argument(metavar="RESULT...", help="Whatever `score` reads.")],
     data: Data,
     out: Out,
+    log_format: Format = None,
+    labels: Labels = None,
+    agents: Agents = None,
 ) -> None:
     """Compare results on the logs that they share, in Markdown with plots."""
     require_unused(out)
-    corpus = read_corpus(data)
+    corpus = read_corpus(data, ReadOptions.of(log_format, labels, agents))
     from whowhen.eval.comparison import compare
     from whowhen.report.comparison import write_page
 

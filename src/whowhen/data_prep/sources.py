@@ -10,6 +10,7 @@ from typing import Any
 
 from whowhen.data_prep import who_and_when
 from whowhen.data_prep.corpus import Corpus, listed
+from whowhen.data_prep.read_options import ReadOptions
 from whowhen.data_prep.records import Origin, Remarks, from_record
 from whowhen.errors import InputError, gist
 from whowhen.files import check_format, read_json, read_jsonl
@@ -143,7 +144,7 @@ def _read_prepared(folder: Path) -> Corpus:
     return corpus
 
 
-def read_corpus(source: str | Path) -> Corpus:
+def read_corpus(source: str | Path, options: ReadOptions | None = None) -> Corpus:
     """Read a file, a folder, `who-and-when` or `sample`. The two names win over paths: write `./sample`."""
     skipped: list[str] = []
     name = source.lower() if isinstance(source, str) else None

@@ -1,0 +1,26 @@
+"""What a user can say about how logs are read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from whowhen.errors import InputError
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    format: str | None = None  # None: recognise each file's own
+    labels: Path | None = None  # read in place of the labels files that lie beside the logs
+    agents: Mapping[str, str] = field(default_factory=dict)  # old name, new name
+
+    @classmethod
+    def of(cls, format: str | None, labels: Path | None, agents: Sequence[str] | None) -> "ReadOptions":
+        """From `--format`, `--labels` and each `--agent OLD=NEW`."""
+        names: dict[str, str] = {}
+        for pair in agents or ():
+            old, _, new = map(str.strip, pair.partition("="))
+            if not old or not new:
+                raise InputError(f"--agent: {pair!r} is not a renaming. Write OLD=NEW.")
+            if names.setdefault(old.casefold(), new) != new:
+                raise InputError(f"--agent: {old!r} gets two new names. Keep one.")
+        return cls(format, labels, names)
