@@ -2,6 +2,8 @@
 
 import re
 import textwrap
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from whowhen.trajectory import Attribution, Trajectory, same_agent
 
@@ -44,7 +46,7 @@ def attribution_text(log: Trajectory, answer: Attribution) -> str:
 
     lines = [_title(log), f"  Task: {_excerpt(log.task, 200)}"]
     if answer.step is None:
-        lines.append(f"  No answer from {answer.strategy}: {answer.cause}.")
+        lines.append(f"  No answer from {answer.strategy}: {_excerpt(str(answer.cause), 300)}.")
     else:
         lines += [
             f"  Suspect: {named(answer.step)}",
@@ -61,3 +63,22 @@ def attribution_text(log: Trajectory, answer: Attribution) -> str:
     if answer.unfamiliar:
         lines.append("  This log is unlike those that the model was trained on, so distrust the answer.")
     return "\n".join(lines + _label(log)) + "\n"
+
+
+def blame_counts(agents: Iterable[str | None]) -> list[tuple[str, int]]:
+    """Commonest first. Spellings of one name count together, under the first that was seen."""
+    spellings: dict[str, str] = {}
+    names = (spellings.setdefault(agent.strip().casefold(), agent) for agent in agents if agent)
+    return Counter(names).most_common()
+
+
+def blame_summary(answers: Sequence[Attribution]) -> str:
+    """Which agents a model blames most, as a table."""
+    from whowhen.report.tables import markdown, percent  # tables imports this module
+
+    counts = blame_counts(answer.agent for answer in answers)
+    if unanswered := len(answers) - sum(count for _, count in counts):
+        counts.append(("(no answer)", unanswered))
+    rows = [[_excerpt(name, 60), str(count), f"{percent(count / len(answers))}%"] for name, count in counts]
+    runs = f"{len(answers)} run{'s' * (len(answers) != 1)}"
+    return f"Agents that the model blames, in {runs}:\n\n{markdown(['Agent'], ['Runs', 'Share'], rows)}\n"
