@@ -1,45 +1,103 @@
 """Reading and writing files, with failures turned into messages."""
 
+import gzip
 import json
+import re
 import shutil
+import sys
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from whowhen.errors import InputError
 
+MAX_BYTES = 500_000_000
+MAX_DEPTH = 200
+
 _PARTIAL = ".*.????????.partial"
+_REPAIR = "Repair the file or export it again."
+_NEXT_VALUE = re.compile(r"[^\s\ufeff]")  # each appended file may bring its own byte order mark
+
+
+@contextmanager
+def _reading(name: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name}, byte {error.start}: not UTF-8 text. Save the file as UTF-8.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{name}: not a whole gzip file ({error}). Compress or copy it again.") from None
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}. Check the path and its permissions.") from None
 
 
 def read_text(path: Path) -> str:
-    try:
+    with _reading(path):
         return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}, byte {error.start}: not UTF-8 text. Save the file as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def _parse(
-    text: str, path: Path, first_line: int = 1, cure: str = "Repair the file or export it again."
-) -> Any:
+def _unreadable(error: Exception, name: Path | str, first_line: int, cure: str, start: int = 0) -> InputError:
+    """For a value that begins on `first_line`, at `start` in its text."""
+    if not isinstance(error, json.JSONDecodeError):
+        return InputError(
+            f"{name}, from line {first_line}: JSON nested too deeply (over {MAX_DEPTH} levels), or with a "
+            "number of thousands of digits. Write that value as a string."
+        )
+    line = first_line + error.doc.count("\n", start, error.pos)
+    found = repr(rest[:20]) if (rest := error.doc[error.pos :].strip()) else "the end"
+    within = f", in the value from line {first_line}" if start and line > first_line else ""
+    return InputError(
+        f"{name}, line {line}, column {error.colno}: broken JSON "
+        f"({error.msg.removesuffix(' at')}, at {found}{within}). {cure}"
+    )
+
+
+def _parse(text: str, path: Path, first_line: int = 1, cure: str = _REPAIR) -> Any:
     try:
         return json.loads(text)
-    except json.JSONDecodeError as error:
-        if error.msg == "Extra data":
-            cure = "For several objects, put one on each line of a .jsonl file."
-        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
-        found = repr(rest[:20]) if (rest := text[error.pos :].strip()) else "the end"
-        raise InputError(
-            f"{path}, {place}: broken JSON ({error.msg.removesuffix(' at')}, at {found}). {cure}"
-        ) from None
-    except (RecursionError, ValueError):
-        raise InputError(
-            f"{path}, from line {first_line}: JSON nested too deeply, or with a number of thousands "
-            "of digits. Write that value as a string."
-        ) from None
+    except (RecursionError, ValueError) as error:
+        raise _unreadable(error, path, first_line, cure) from None
+
+
+def too_deep(value: Any) -> bool:
+    """Code that recurses through a value is safe once this has said no."""
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        if not (level := [item for item in level if isinstance(item, dict | list)]):
+            return False
+        level = [item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer)]
+    return True
+
+
+def _limited_text(path: Path | None, name: str) -> str:
+    with _reading(name):
+        opener = gzip.open if path and path.suffix.lower() == ".gz" else open
+        data = bytearray()
+        size = path.stat().st_size if path else 0
+        with opener(path, "rb") if path else nullcontext(sys.stdin.buffer) as stream:
+            while max(size, len(data)) <= MAX_BYTES and (chunk := stream.read(1 << 20)):
+                data += chunk
+        if max(size, len(data)) > MAX_BYTES:
+            raise InputError(f"{name}: over the limit of {MAX_BYTES // 10**6} MB of text. Split the file.")
+        return data.decode("utf-8-sig")
+
+
+def read_documents(path: Path | None, name: str) -> Iterator[tuple[int, Any]]:
+    """Each JSON value in a file, a gzip file or (for None) standard input, with the line it starts on."""
+    text, decoder = _limited_text(path, name), json.JSONDecoder()
+    line, start, end = 1, 0, 0
+    while found := _NEXT_VALUE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+            if too_deep(value):
+                raise RecursionError
+        except (RecursionError, ValueError) as error:
+            raise _unreadable(error, name, line, _REPAIR, start) from None
+        yield line, value
 
 
 def read_json(path: Path) -> Any:

@@ -97,12 +97,12 @@ def test_logs_without_a_task_id_share_one_when_their_tasks_read_alike(tmp_path):
 
 
 def test_nothing_is_passed_over_in_silence(tmp_path):
-    write_rows(tmp_path / "a.json", [record(history=[{"name": "A", "content": "", "tool_calls": [1]}] * 2)])
+    write_rows(tmp_path / "a.json", [record(history=[{"name": "A", "content": "", "thoughts": [1]}] * 2)])
     write_rows(tmp_path / "b.json", [record(question_ID="b", mistake_step=None)])
     (tmp_path / "c.txt").write_text("notes")
     result = whowhen("show", tmp_path, "--json")
     assert len(result.rows()) == 2
-    for part in ("tool_calls", "b.json: the label has no mistake_step", "c.txt"):
+    for part in ("thoughts", "b.json: the label has no mistake_step", "c.txt"):
         assert part in result.err
 
 
@@ -116,10 +116,10 @@ def test_only_real_readmes_and_licences_are_no_logs(tmp_path):
 
 
 def test_a_misnamed_task_or_label_is_reported(tmp_path):
-    logs = [{"id": "a", "query": "Add."}, {"id": "b", "question": "Add.", "mistake_stepp": 1}]
-    path = write_rows(tmp_path / "a.jsonl", [log | {"history": record()["history"]} for log in logs])
+    logs = [{"id": "a", "ask": "Add."}, {"id": "b", "question": "Add.", "mistake_stepp": 1}]
+    path = write_rows(tmp_path / "a.jsonl", [log | {"history": record()["history"][1:]} for log in logs])
     first, second = whowhen("show", path).ok().err.splitlines()
-    assert "line 1: no `question`" in first and "query" in first and "resembles `mistake_step`" in second
+    assert "line 1: no `question`" in first and "ask" in first and "resembles `mistake_step`" in second
 
 
 def test_runs_of_one_task_in_two_arguments_get_their_own_ids(tmp_path):
@@ -132,10 +132,10 @@ def test_runs_of_one_task_in_two_arguments_get_their_own_ids(tmp_path):
     [
         ("a.json", '{"history": [\n{"name": }]}', ["line 2, column 10", "broken JSON"]),
         ("a.jsonl", json.dumps(record()) + "\n\n{oops", ["line 3", "broken JSON"]),
-        ("a.json", "{}\n{}", ["line 2", ".jsonl"]),
+        ("a.json", "{}\n{}", ["line 1", "no steps"]),
         ("a.json", "```json\n{}", ["line 1", "at '```json"]),
-        ("a.jsonl", "[\n{}\n]", ["line 1", "one whole JSON object on each line"]),
-        ("a.json", "", ["line 1", "broken JSON"]),
+        ("a.jsonl", '{}\n{"a": 1\n{}', ["line 3", "in the value from line 2"]),
+        ("a.json", "", ["no logs"]),
         ("a.jsonl", "\n", ["no logs"]),
         ("a.json", "[" * 100_000, ["nested too deeply"]),
         ("a.json", "{}".encode("utf-16"), ["UTF-8"]),
@@ -144,7 +144,7 @@ def test_runs_of_one_task_in_two_arguments_get_their_own_ids(tmp_path):
         ("a.json", record(history=[]), ["no steps", "`history`"]),
         ("a.json", record(history=["hello"]), ["step 0", "object"]),
         ("a.json", record(history=[{"content": "x"}]), ["step 0", "no speaker"]),
-        ("a.json", record(history=[{"name": "A", "text": "x"}]), ["step 0", "`content`"]),
+        ("a.json", record(history=[{"name": "A", "said": "x"}]), ["step 0", "`content`"]),
         ("a.json", record(mistake_step=3), ["mistake_step", "outside the log", "0 to 2"]),
         ("a.json", record(mistake_step=-1), ["mistake_step", "outside the log"]),
         ("a.json", record(mistake_step=1.5), ["mistake_step", "whole number"]),

@@ -1,10 +1,11 @@
 """What a user can say about how logs are read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from whowhen.errors import InputError
+from whowhen.trajectory import Trajectory
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,19 @@ class ReadOptions:
             if names.setdefault(old.casefold(), new) != new:
                 raise InputError(f"--agent: {old!r} gets two new names. Keep one.")
         return cls(format, labels, names)
+
+
+def renamed(log: Trajectory, agents: Mapping[str, str]) -> Trajectory:
+    """Old names match in any letter case, as speakers, as receivers and in the label."""
+    names = {old.strip().casefold(): new for old, new in agents.items()}
+    notes = {f"-> {old}": f"-> {new}" for old, new in names.items()}
+    steps = tuple(
+        replace(
+            step,
+            agent=names.get(step.agent.casefold(), step.agent),
+            note=notes.get(step.note.casefold(), step.note),
+        )
+        for step in log.steps
+    )
+    label = log.label and replace(log.label, agent=names.get(log.label.agent.casefold(), log.label.agent))
+    return replace(log, steps=steps, label=label)

@@ -1,24 +1,52 @@
-"""One log as a JSON object: Who&When's shape, or the one that `show --json` prints."""
+"""What a log says beside its steps: its id, task, label and outcome."""
 
 import hashlib
 import json
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 from whowhen.data_prep.who_and_when import ERRATA
 from whowhen.errors import InputError
 from whowhen.trajectory import Injection, Label, Step, Trajectory, same_agent
 
-_SPEAKER_KEYS = ("agent", "name", "role")
-_STEP_KEYS = {*_SPEAKER_KEYS, "content", "note", "source"}
-_LOG_KEYS = {
-    *("id", "history", "steps", "question", "task", "question_id", "task_id", "subset", "synthetic", "label"),
-    *("mistake_step", "mistake_agent", "mistake_reason", "ground_truth", "groundtruth", "correct_answer"),
+TASK_KEYS = ("question", "task", "problem", "query", "goal", "instruction")
+ANSWER_KEYS = (
+    *("ground_truth", "groundtruth", "correct_answer", "correct_ans", "expected_answer", "expected_output"),
+    *("expected", "gold_answer", "reference_answer", "solution"),
+)
+_OUTCOME_KEYS = (
+    "succeeded",
+    "success",
+    "is_success",
+    "is_correct",
+    "correct",
+    "passed",
+    "resolved",
+    "outcome",
+)
+_RUN_KEYS = {"id", "run_id", "question_id", "task_id", "label", "mistake_step", "reward", *_OUTCOME_KEYS}
+LOG_KEYS = {*_RUN_KEYS, *TASK_KEYS, *ANSWER_KEYS, "mistake_agent", "mistake_reason", "subset", "synthetic"}
+_VERDICTS = {
+    **dict.fromkeys(("true", "yes", "1", "1.0", "success", "succeeded", "pass", "passed"), True),
+    **dict.fromkeys(("false", "no", "0", "0.0", "failure", "failed", "fail"), False),
 }
-_ROLE_WITH_NOTE = re.compile(r"([^(]*[^(\s])\s*\((.*)\)")
+
+
+@dataclass(frozen=True)
+class Run:
+    """Steps as a reader found them, with the object that was around them."""
+
+    wrapper: dict[str, Any]
+    steps: tuple[Step, ...]
+    place: str
+    task: str = ""  # for a wrapper that states none
+    trace_id: str = ""
 
 
 @dataclass
@@ -29,6 +57,7 @@ class Origin:
     name: str  # the id of a log that has none
     subset: str | None = None
     file: str | None = None  # of a log that has a file to itself
+    path: Path | None = None
 
 
 @dataclass
@@ -37,6 +66,16 @@ class Remarks:
 
     notes: list[str] = field(default_factory=list)
     unread_keys: set[str] = field(default_factory=set)
+    refusals: list[str] | None = None  # a list, if reading is to go on after bad input
+
+    @contextmanager
+    def tolerated(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if self.refusals is None:
+                raise
+            self.refusals.append(str(error))
 
 
 def fields_of(value: Any, place: str, what: str) -> dict[str, Any]:
@@ -58,7 +97,7 @@ def text_of(value: Any) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _first(fields: dict[str, Any], *keys: str) -> str:
+def first_text(fields: dict[str, Any], *keys: str) -> str:
     return next((text for key in keys if (text := text_of(fields.get(key)).strip())), "")
 
 
@@ -86,17 +125,37 @@ def steps_digest(log: Trajectory) -> str:
     return digest(json.dumps([step.content for step in log.steps]))
 
 
-def _step(value: Any, place: str, remarks: Remarks) -> Step:
-    fields = fields_of(value, place, "each step as an object with `name` and `content`")
-    if "content" not in (key.strip().lower() for key in value):
-        raise InputError(f"{place}: no `content`. Put the step's text under that key.")
-    remarks.unread_keys |= fields.keys() - _STEP_KEYS
-    agent, note = _first(fields, *_SPEAKER_KEYS), _first(fields, "note")
-    if not agent:
-        raise InputError(f"{place}: no speaker. Give the step a `name` or a `role`.")
-    if not _first(fields, "agent", "name") and (match := _ROLE_WITH_NOTE.fullmatch(agent)):
-        agent, note = match.groups()
-    return Step(agent, text_of(fields.get("content")), note)
+def task_id_of(task: str, log_id: str) -> str:
+    """For a log that states none."""
+    return digest(normalised(task)) if task else log_id
+
+
+def stated_task(wrapper: Any) -> str:
+    """Only text counts, because an object under `task` may hold the correct answer too."""
+    fields = {key.strip().lower(): item for key, item in wrapper.items()} if isinstance(wrapper, dict) else {}
+    stated = (fields[key] for key in TASK_KEYS if key in fields)
+    texts = (text_of(item).strip() if isinstance(item, str) else stated_task(item) for item in stated)
+    return next(filter(None, texts), "")
+
+
+def says_which_run(wrapper: dict[str, Any]) -> bool:
+    """Whether it has an id, a label or an outcome."""
+    return any(key.strip().lower() in _RUN_KEYS for key in wrapper)
+
+
+def label_at(
+    steps: tuple[Step, ...], step: int, agent: str, reason: str, place: str, remarks: Remarks
+) -> Label:
+    if not 0 <= step < len(steps):
+        raise InputError(
+            f"{place}: step {step} is outside the log. Steps count from 0, "
+            f"so write a number from 0 to {len(steps) - 1}."
+        )
+    speakers = [steps[step].agent, *(other.agent for other in steps)]
+    spelling = next((name for name in speakers if same_agent(name, agent or speakers[0])), agent)
+    if agent and spelling != agent:
+        remarks.notes.append(f"{place}: corrected the labelled agent {agent!r} to the log's {spelling!r}.")
+    return Label(spelling, step, reason or None)
 
 
 def _label(fields: dict[str, Any], steps: tuple[Step, ...], place: str, remarks: Remarks) -> Label | None:
@@ -104,61 +163,63 @@ def _label(fields: dict[str, Any], steps: tuple[Step, ...], place: str, remarks:
     key = "mistake_step"
     if isinstance(fields.get("label"), dict):
         given, key = fields_of(fields["label"], place, "a label"), "label.step"
-    agent, step = _first(given, "agent"), step_number(given.get("step"), f"{place}, {key}")
+    agent, step = first_text(given, "agent"), step_number(given.get("step"), f"{place}, {key}")
     if step is None:
-        if agent or _first(given, "reason"):
+        if agent or first_text(given, "reason"):
             remarks.notes.append(f"{place}: the label has no {key}, so the log counts as unlabelled.")
         return None
-    if (corrected := ERRATA.get((_first(fields, "question_id"), len(steps), step))) is not None:
+    if (corrected := ERRATA.get((first_text(fields, "question_id"), len(steps), step))) is not None:
         remarks.notes.append(
             f"{place}: corrected the Hub copy's step {step} to {corrected}, as its authors did."
         )
         step = corrected
-    if not 0 <= step < len(steps):
-        raise InputError(
-            f"{place}, {key}: step {step} is outside the log. Steps count from 0, "
-            f"so write a number from 0 to {len(steps) - 1}."
-        )
-    speakers = [steps[step].agent, *(other.agent for other in steps)]
-    spelling = next((name for name in speakers if same_agent(name, agent or speakers[0])), agent)
-    if agent and spelling != agent:
-        remarks.notes.append(f"{place}: corrected the labelled agent {agent!r} to the log's {spelling!r}.")
-    return Label(spelling, step, _first(given, "reason") or None)
+    return label_at(steps, step, agent, first_text(given, "reason"), f"{place}, {key}", remarks)
 
 
-def from_record(record: Any, origin: Origin, remarks: Remarks) -> Trajectory:
-    fields = fields_of(record, origin.place, "each log as an object with its steps under `history`")
-    entries = fields.get("history", fields.get("steps"))
-    if not isinstance(entries, list) or not entries:
-        raise InputError(
-            f"{origin.place}: no steps. A log needs `history`, a list of objects with `name` and `content`."
-        )
-    steps = tuple(
-        _step(entry, f"{origin.place}, step {index}", remarks) for index, entry in enumerate(entries)
-    )
-    task, task_id = _first(fields, "question", "task"), _first(fields, "question_id", "task_id")
-    subset = _first(fields, "subset") or origin.subset
-    if not task and (others := sorted(fields.keys() - _LOG_KEYS)):
-        remarks.notes.append(f"{origin.place}: no `question`, so the task is empty. Not read: {others}.")
-    elif "mistake_step" not in fields and get_close_matches(
-        "mistake_step", fields.keys() - _LOG_KEYS, cutoff=0.85
-    ):
-        remarks.notes.append(f"{origin.place}: a key resembles `mistake_step`, but the log is unlabelled.")
+def _outcome(fields: dict[str, Any]) -> bool | None:
+    """A partial reward says nothing, and one failed check outweighs any that passed."""
+    said = {_VERDICTS.get(first_text(fields, key).lower()) for key in (*_OUTCOME_KEYS, "reward")}
+    return False if False in said else True if True in said else None
+
+
+def _injection(value: Any, place: str) -> Injection:
+    fields = fields_of(value, place, "an object with `origin`, `kind` and `verified`")
+    origin, kind = first_text(fields, "origin"), first_text(fields, "kind")
+    verified = _VERDICTS.get(first_text(fields, "verified").lower())
+    if not origin or not kind or verified is None:
+        raise InputError(f"{place}: incomplete. Give it `origin`, `kind`, and `verified` as true or false.")
+    return Injection(origin, kind, verified)
+
+
+def from_run(run: Run, origin: Origin, remarks: Remarks) -> Trajectory:
+    place, fields = origin.place, fields_of(run.wrapper, origin.place, "each log as an object")
+    task, task_id = stated_task(fields) or run.task, first_text(fields, "question_id", "task_id")
+    subset = first_text(fields, "subset") or origin.subset
+    others = sorted(key for key in fields.keys() - LOG_KEYS if not isinstance(fields[key], list))
+    if not task and (unread := [key for key in others if isinstance(fields[key], str)]):
+        remarks.notes.append(f"{place}: no `question`, so the task is empty. Not read: {unread}.")
+    elif "mistake_step" not in fields and get_close_matches("mistake_step", others, cutoff=0.85):
+        remarks.notes.append(f"{place}: a key resembles `mistake_step`, but the log is unlabelled.")
     name = task_id or origin.name
-    log_id = _first(fields, "id") or (f"{subset}/{name}" if subset else name)
+    log_id = first_text(fields, "id", "run_id") or run.trace_id or (f"{subset}/{name}" if subset else name)
+    label, succeeded = _label(fields, run.steps, place, remarks), _outcome(fields)
+    # What `to_record` wrote as unknown stays so.
+    if label and (succeeded or run.wrapper.get("succeeded", True) is not None):
+        succeeded = False
     return Trajectory(
         id=log_id,
-        task_id=task_id or (digest(normalised(task)) if task else log_id),
+        task_id=task_id or task_id_of(task, log_id),
         task=task,
-        steps=steps,
-        label=_label(fields, steps, origin.place, remarks),
+        steps=run.steps,
+        label=label,
         subset=subset,
-        correct_answer=_first(fields, "ground_truth", "groundtruth", "correct_answer") or None,
-        synthetic=_first(fields, "synthetic").lower() == "true",
-        injection=Injection(**fields["injection"]) if "injection" in fields else None,
+        correct_answer=first_text(fields, *ANSWER_KEYS) or None,
+        synthetic=first_text(fields, "synthetic").lower() == "true",
+        succeeded=succeeded,
+        injection=_injection(fields["injection"], f"{place}, injection") if "injection" in fields else None,
     )
 
 
 def to_record(log: Trajectory) -> dict[str, Any]:
-    """The record that `from_record` reads back as the same log."""
+    """The record that reads back as the same log."""
     return {**asdict(log), "steps": [asdict(step) for step in log.steps]}

@@ -1,19 +1,22 @@
-"""Find the logs that a DATA or LOG argument names, and read them."""
+"""Find the logs and labels that DATA and LOG arguments name, and read them."""
 
 import logging
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from whowhen.data_prep import who_and_when
 from whowhen.data_prep.corpus import Corpus, listed
-from whowhen.data_prep.read_options import ReadOptions
-from whowhen.data_prep.records import Origin, Remarks, from_record
-from whowhen.errors import InputError, gist
-from whowhen.files import check_format, read_json, read_jsonl
+from whowhen.data_prep.formats.runs import format_name
+from whowhen.data_prep.labels import LABELS_NAME, Found, Labeller, LabelsFile
+from whowhen.data_prep.log_files import LOG_SUFFIX, PredictionsError, is_saved_dataset, read_file, stem
+from whowhen.data_prep.read_options import ReadOptions, renamed
+from whowhen.data_prep.records import Origin, Remarks
+from whowhen.errors import InputError
+from whowhen.files import check_format, read_json
 from whowhen.trajectory import Trajectory
 
 logger = logging.getLogger(__name__)
@@ -21,46 +24,6 @@ logger = logging.getLogger(__name__)
 PREPARED_FILE = "prepared.json"
 PREPARED_FORMAT = 1
 
-Records = Iterator[tuple[Any, Origin]]
-
-
-def _json(path: Path, name: str) -> Records:
-    value, subset = read_json(path), who_and_when.subset_of(path)
-    if not isinstance(value, list):
-        yield value, Origin(str(path), name, subset, path.name)
-        return
-    for index, record in enumerate(value):
-        yield record, Origin(f"{path}, item {index}", f"{name}:{index}", subset)
-
-
-def _json_lines(path: Path, name: str) -> Records:
-    subset = who_and_when.subset_of(path)
-    # Named by count and not by line, so that empty lines change no id.
-    for index, (line, record) in enumerate(read_jsonl(path)):
-        yield record, Origin(f"{path}, line {line}", f"{name}:{index}", subset)
-
-
-def _table(path: Path, name: str) -> Records:
-    """A Parquet file, or a folder that `datasets.Dataset.save_to_disk` wrote."""
-    try:
-        if path.is_dir():
-            from datasets import Dataset
-
-            rows = Dataset.load_from_disk(str(path)).to_list()
-        else:
-            from pyarrow import parquet
-
-            rows = parquet.ParquetFile(path).read().to_pylist()
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(
-            f"{path}: not a readable table ({gist(error)}). Download or save it again."
-        ) from None
-    subset = who_and_when.subset_of(path, rows[0] if rows else ())
-    for index, record in enumerate(rows):
-        yield record, Origin(f"{path}, row {index}", f"{name}:{index}", subset)
-
-
-_READERS = {".json": _json, ".jsonl": _json_lines, ".ndjson": _json_lines, ".parquet": _table}
 _NOT_LOGS = re.compile(r"\..*|__macosx|(licen[cs]e|readme)(\.(md|txt))?|dataset_dict\.json", re.IGNORECASE)
 
 
@@ -68,108 +31,198 @@ def _natural(path: Path) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name)]
 
 
-def _walk(path: Path, name: str, skipped: list[str]) -> Records:
-    if path.is_dir() and not ((path / "state.json").is_file() and (path / "dataset_info.json").is_file()):
-        for entry in sorted(path.iterdir(), key=_natural):
-            if _NOT_LOGS.fullmatch(entry.name):
-                continue
-            if entry.is_dir():
-                yield from _walk(entry, f"{name}{entry.name}/", skipped)
-            elif entry.suffix.lower() in _READERS:
-                yield from _walk(entry, name + entry.stem, skipped)
-            else:
-                skipped.append(str(entry))
-        return
-    reader = _table if path.is_dir() else _READERS.get(path.suffix.lower(), _json)
-    empty = True
-    for found in reader(path, name.rstrip("/") or path.stem):
-        empty = False
-        yield found
-    if empty:
-        raise InputError(f"{path}: holds no logs. Remove the file or export it again.")
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted((path for path in folder.iterdir() if not _NOT_LOGS.fullmatch(path.name)), key=_natural)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def _with_distinct_ids(read: list[tuple[Trajectory, Origin]]) -> list[Trajectory]:
-    """Runs of one task that have no id of their own are told apart by where they were found."""
-    by_id = defaultdict(list)
-    for log, _ in read:
-        by_id[log.id].append(log)
-    logs = []
-    places: dict[object, str] = {}
-    for log, origin in read:
-        repeated = len(by_id[log.id]) > 1
-        own_id = log.id not in (log.task_id, f"{log.subset}/{log.task_id}")
-        new_id = f"{log.id}@{origin.name}" if repeated and not own_id else log.id
-        for key in ((log.id, log.steps), new_id):
-            if key in places:
-                raise InputError(
-                    f"{origin.place}: the log {log.id!r} is also at {places[key]}. "
-                    "Remove one, or give each its own `id`."
-                )
-            places[key] = origin.place
-        logs.append(replace(log, id=new_id))
-    return logs
+def _labels_in(folder: Path) -> list[LabelsFile]:
+    """NAME.labels.jsonl is about the log file NAME if there is one. Any other is about the whole folder."""
+    entries = _entries(folder)
+    logs = {
+        name: path for path in entries if LOG_SUFFIX.search(path.name) for name in (path.name, stem(path))
+    }
+    return [
+        LabelsFile(path, logs.get(match[1], folder))
+        for path in entries
+        if (match := LABELS_NAME.fullmatch(path.name))
+    ]
 
 
-def _read(source: str, records: Records, skipped: list[str]) -> Corpus:
-    remarks = Remarks()
-    read = [(from_record(record, origin, remarks), origin) for record, origin in records]
-    logs = _with_distinct_ids(read)
-    if not logs:
-        raise InputError(
-            f"{source}: no logs here. Pass a folder of {', '.join(_READERS)} files, or one file."
-        )
-    if skipped:
-        remarks.notes.append(f"Passed over files of another type: {listed(skipped)}.")
-    if remarks.unread_keys:
-        remarks.notes.append(
-            f"{source}: these keys of steps were not read: {listed(sorted(remarks.unread_keys))}."
-        )
-    for note in remarks.notes:
-        logger.warning("%s", note)
-    files = {log.id: origin.file for log, (_, origin) in zip(logs, read, strict=True) if origin.file}
-    return Corpus(source, logs, remarks.notes, files=files)
-
-
-def _read_prepared(folder: Path) -> Corpus:
+def _folds(folder: Path) -> dict[int, dict[str, int]]:
     path = folder / PREPARED_FILE
     manifest = read_json(path)
     check_format(path, manifest, PREPARED_FORMAT)
-    corpus = _read(str(folder), _json_lines(folder / "logs.jsonl", "logs"), [])
     try:
-        for seed, folds in manifest["folds"].items():
-            corpus.folds[int(seed)] = {task: int(fold) for task, fold in folds.items()}
+        return {
+            int(seed): {task: int(fold) for task, fold in folds.items()}
+            for seed, folds in manifest["folds"].items()
+        }
     except (KeyError, AttributeError, TypeError, ValueError):
         raise InputError(f"{path}, key folds: damaged. Run `whowhen prepare` again.") from None
-    return corpus
+
+
+def _distinct(found: Found, repeated: bool, places: dict[object, str]) -> Found:
+    """Runs of one task that have no id of their own are told apart by where they were found."""
+    log, origin = found.log, found.origin
+    own_id = log.id not in (log.task_id, f"{log.subset}/{log.task_id}")
+    new_id = f"{log.id}@{origin.name}" if repeated and not own_id else log.id
+    for key in ((log.id, log.steps), new_id):
+        if key in places:
+            raise InputError(
+                f"{origin.place}: the log {log.id!r} is also at {places[key]}. "
+                "Remove one, or give each its own `id`."
+            )
+        places[key] = origin.place
+    return Found(replace(log, id=new_id), origin)
+
+
+class _Reader:
+    def __init__(self, options: ReadOptions | None, remarks: Remarks) -> None:
+        self.options, self.remarks = options or ReadOptions(), remarks
+        self.format = format_name(self.options.format)
+        self.folds: dict[int, dict[str, int]] = {}
+        self._chosen = [LabelsFile(self.options.labels.expanduser())] if self.options.labels else []
+        self._beside: dict[Path, LabelsFile] = {}
+        self._listings: dict[Path, list[LabelsFile]] = {}
+        self._skipped: list[str] = []
+        if self._chosen and not self._chosen[0].path.exists():
+            raise InputError(f"{self._chosen[0].path}: no such file. Pass a labels file as --labels.")
+
+    def _labels(self, folder: Path) -> list[LabelsFile]:
+        if folder not in self._listings:
+            self._listings[folder] = _labels_in(folder)
+        return self._listings[folder]
+
+    def _walk(self, folder: Path, name: str, above: frozenset[Path]) -> list[Found]:
+        if is_saved_dataset(folder):
+            return read_file(folder, name.rstrip("/") or folder.stem, self.format, self.remarks)
+        self._beside |= {file.path.resolve(): file for file in self._labels(folder)}
+        found, chosen = [], {file.path.resolve() for file in self._chosen}
+        above |= {folder.resolve()}  # a link may lead back up
+        for entry in _entries(folder):
+            if LABELS_NAME.fullmatch(entry.name) or (chosen and entry.exists() and entry.resolve() in chosen):
+                continue
+            with self.remarks.tolerated():
+                if entry.is_dir() and entry.resolve() not in above:
+                    found += self._walk(entry, f"{name}{entry.name}/", above)
+                elif not LOG_SUFFIX.search(entry.name):
+                    self._skipped.append(str(entry))
+                else:
+                    try:
+                        found += read_file(entry, name + stem(entry), self.format, self.remarks)
+                    except PredictionsError:
+                        self.remarks.notes.append(f"{entry}: holds predictions, so it was passed over.")
+        return found
+
+    def _path(self, path: Path) -> list[Found]:
+        if (path / PREPARED_FILE).is_file():
+            self.folds = _folds(path)
+            return read_file(path / "logs.jsonl", "logs", None, self.remarks)
+        if path.is_dir():
+            return self._walk(path, "", frozenset())
+        beside = self._labels(path.parent) if path.is_file() else []
+        if LABELS_NAME.fullmatch(path.name):
+            own = next((file for file in beside if file.path == path), LabelsFile(path))
+            self._chosen.append(own)
+            return self._path(own.scope or path.parent)
+        self._beside |= {file.path.resolve(): file for file in beside if file.scope in (path, path.parent)}
+        return read_file(path, stem(path), self.format, self.remarks)
+
+    def _find(self, source: str | Path) -> list[Found]:
+        name = source.lower() if isinstance(source, str) else None
+        if name == "sample":
+            from whowhen.data_prep.sample import sample_logs
+
+            return [Found(log, Origin(name, log.id)) for log in sample_logs()]
+        if name == "who-and-when":
+            files = who_and_when.download()
+            return [
+                found for file in files for found in read_file(file, file.stem, self.format, self.remarks)
+            ]
+        if name == "-":
+            return read_file(None, "stdin", self.format, self.remarks)
+        path = Path(source).expanduser()
+        if not source or not path.exists():
+            raise InputError(f"{source}: no such file or folder. Pass a path, `who-and-when` or `sample`.")
+        return self._path(path)
+
+    def read(self, source: str | Path) -> list[Found]:
+        refused = len(self.remarks.refusals or ())
+        read, kept = self._find(source), []
+        if not read and len(self.remarks.refusals or ()) == refused:
+            raise InputError(
+                f"{source}: no logs here. Pass a folder of .json, .jsonl or .parquet files, or one file."
+            )
+        counts = Counter(found.log.id for found in read)
+        places: dict[object, str] = {}
+        for _, in_file in groupby(read, lambda found: found.origin.path):
+            with self.remarks.tolerated():
+                kept += [_distinct(found, counts[found.log.id] > 1, places) for found in in_file]
+        return kept
+
+    def _label(self, read: list[Found]) -> None:
+        chosen = {file.path.resolve() for file in self._chosen}
+        if chosen and (
+            others := [str(file.path) for path, file in self._beside.items() if path not in chosen]
+        ):
+            self.remarks.notes.append(f"Another labels file was named, so passed over {listed(others)}.")
+        if read and (files := self._chosen or list(self._beside.values())):
+            labeller = Labeller(read, self.remarks)
+            for file in files:
+                with self.remarks.tolerated():
+                    labeller.read(file)
+            labeller.apply()
+
+    def finish(self, read: list[Found], source: str) -> list[Trajectory]:
+        """Apply the labels and the new names, and say what was passed over."""
+        self._label(read)
+        logs, notes, agents = [found.log for found in read], self.remarks.notes, self.options.agents
+        if agents and logs:
+            speakers = {step.agent.casefold(): step.agent for log in logs for step in log.steps}
+            if absent := [old for old in agents if old.strip().casefold() not in speakers]:
+                known = listed(list(speakers.values()), 12)
+                notes.append(f"--agent: no agent is called {listed(absent)}. The logs have {known}.")
+            logs = [renamed(log, agents) for log in logs]
+        if self._skipped:
+            notes.append(f"Passed over files of another type: {listed(self._skipped)}.")
+        if unread := sorted(self.remarks.unread_keys):
+            notes.append(f"{source}: these keys of steps were not read: {listed(unread)}.")
+        for note in notes:
+            logger.warning("%s", note)
+        return logs
 
 
 def read_corpus(source: str | Path, options: ReadOptions | None = None) -> Corpus:
-    """Read a file, a folder, `who-and-when` or `sample`. The two names win over paths: write `./sample`."""
-    skipped: list[str] = []
-    name = source.lower() if isinstance(source, str) else None
-    if name == "sample":
-        from whowhen.data_prep.sample import sample_logs
-
-        return Corpus(name, sample_logs())
-    if name == "who-and-when":
-        files = who_and_when.download()
-        return _read(name, (found for file in files for found in _table(file, file.stem)), skipped)
-    path = Path(source).expanduser()
-    if not source or not path.exists():
-        raise InputError(f"{source}: no such file or folder. Pass a path, `who-and-when` or `sample`.")
-    if (path / PREPARED_FILE).is_file():
-        return _read_prepared(path)
-    return _read(str(source), _walk(path, "", skipped), skipped)
+    """Read a file, a folder, `-`, `who-and-when` or `sample`. The names win over paths: write `./sample`."""
+    reader = _Reader(options, Remarks())
+    read = reader.read(source)
+    logs = reader.finish(read, str(source))
+    files = {found.log.id: found.origin.file for found in read if found.origin.file}
+    return Corpus(str(source), logs, reader.remarks.notes, reader.folds, files)
 
 
-def read_selection(sources: Sequence[str], ids: Sequence[str] = ()) -> list[Trajectory]:
-    """The logs of several sources: all of them, or those with the given ids."""
-    read = [(log, source) for source in sources for log in read_corpus(source).logs]
-    counts = Counter(log.id for log, _ in read)
-    logs = [replace(log, id=f"{log.id}@{source}") if counts[log.id] > 1 else log for log, source in read]
-    if missing := sorted(set(ids) - {log.id for log in logs}):
-        raise InputError(
-            f"{listed(sources)}: no log has the id {missing[0]!r}. `whowhen show` lists the ids."
-        )
-    return [log for log in logs if not ids or log.id in ids]
+def read_selection(
+    sources: Sequence[str], ids: Sequence[str] = (), options: ReadOptions | None = None
+) -> tuple[list[Trajectory], list[str]]:
+    """The logs of several sources, all or those with the given ids, and a message for each bad file."""
+    refusals: list[str] = []
+    reader, read = _Reader(options, Remarks(refusals=refusals)), []
+    paths = {source: Path(source) for source in sources}
+    # `logs/*` names the labels file along with its logs, which would then be read twice.
+    folders = {path.parent for path in paths.values() if not LABELS_NAME.fullmatch(path.name)}
+    for source in sources:
+        if not (LABELS_NAME.fullmatch(paths[source].name) and paths[source].parent in folders):
+            with reader.remarks.tolerated():
+                read += [(found, source) for found in reader.read(source)]
+    counts = Counter(found.log.id for found, _ in read)
+    for found, source in read:
+        if counts[found.log.id] > 1:
+            found.log = replace(found.log, id=f"{found.log.id}@{source}")
+    logs = reader.finish([found for found, _ in read], listed(sources))
+    if logs and (missing := sorted(set(ids) - {log.id for log in logs})):
+        refusals.append(f"{listed(sources)}: no log has the id {missing[0]!r}. `whowhen show` lists the ids.")
+        return [], refusals
+    return [log for log in logs if not ids or log.id in ids], refusals
