@@ -21,16 +21,8 @@ FORMATS = (*MESSAGE_FORMATS, *SPAN_FORMATS)
 Placed = tuple[Any, str]
 
 # Where a state holds several lists, the earliest of these is the run.
-_RUN_KEYS = (
-    "messagethread",
-    "messages",
-    "history",
-    "steps",
-    "chathistory",
-    "conversation",
-    "input",
-    "prompt",
-)
+_HISTORY_KEYS = ("messagethread", "messages", "history", "steps", "chathistory", "conversation")
+_RUN_KEYS = (*_HISTORY_KEYS, "input", "prompt")
 _GROUP_KEYS = ("runid", "conversationid", "sessionid", "threadid")
 _SIDES = {"input", "inputs", "output", "outputs", "request", "response"}
 _NOT_THE_RUN = loose(dict.fromkeys((*ANSWER_KEYS, "reference", "reference_outputs", "label", "tools"))).keys()
@@ -77,7 +69,7 @@ def _lists(value: Any, path: tuple[str, ...] = ()) -> Iterator[_List]:
     for name, item in value.items():
         (key,) = loose({name: None})
         # Tables and databases store a list as a string.
-        inner = decoded(item) if key in _RUN_KEYS[:5] and not path else item
+        inner = decoded(item) if key in _HISTORY_KEYS and not path else item
         if key in _NOT_THE_RUN:
             continue
         if isinstance(inner, list) and inner:
@@ -123,7 +115,8 @@ class _Finder:
         fields = _fields(value)
         if self.forced in SPAN_FORMATS:
             return bool(span_format_of(fields) or (all(ids_of(fields)[1:]) and "observations" not in fields))
-        return not self.forced and bool(span_format_of(fields)) and not _holds_run(fields)
+        is_log = "content" in fields or any(items(fields.get(key)) for key in _HISTORY_KEYS)
+        return not self.forced and not is_log and bool(span_format_of(fields))
 
     def _add(self, wrapper: Any, values: list[Any], place: str, lines: Sequence[str] = ()) -> None:
         if self.forced in SPAN_FORMATS:
