@@ -170,6 +170,18 @@ def test_in_ag2_every_role_may_be_user(show):
     assert (agents(result), result.rows()[0]["task"]) == (["Boss", "Clerk"], TASK)
 
 
+def test_an_agent_keeps_its_first_spelling(show):
+    assert agents(show([ANSWERED, says("USER", TASK), says("Assistant", "")])) == [
+        "assistant",
+        "USER",
+        "assistant",
+    ]
+
+
+def test_a_list_stored_as_a_string_is_read(show):
+    assert turns(show({"messages": json.dumps(CHAT)})) == the_run("assistant")
+
+
 def test_a_saved_team_is_read_once(show):
     summary = {"source": "clerk", "content": "7", "type": "ToolCallSummaryMessage"}
     clerk = {"llm_context": {"messages": AGENTCHAT * 2}}

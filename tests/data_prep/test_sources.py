@@ -162,6 +162,7 @@ def test_bad_logs_are_refused_with_file_and_place(tmp_path, name, content, parts
 
 def test_a_missing_source_is_refused(tmp_path):
     whowhen("show", tmp_path / "absent").refused("absent", "no such file")
+    whowhen("show", "x" * 300).refused("no such file")
     whowhen("show", tmp_path).refused(tmp_path, "no logs")
     whowhen("show", "sample", "--id", "absent").refused("'absent'")
 

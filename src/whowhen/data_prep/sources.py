@@ -38,6 +38,10 @@ def _entries(folder: Path) -> list[Path]:
         raise InputError(f"{folder}: {error.strerror}. Check the path and its permissions.") from None
 
 
+def _is_labels(path: str | Path) -> bool:
+    return bool(LABELS_NAME.fullmatch(Path(path).name))
+
+
 def _labels_in(folder: Path) -> list[LabelsFile]:
     """NAME.labels.jsonl is about the log file NAME if there is one. Any other is about the whole folder."""
     entries = _entries(folder)
@@ -103,7 +107,7 @@ class _Reader:
         found, chosen = [], {file.path.resolve() for file in self._chosen}
         above |= {folder.resolve()}  # a link may lead back up
         for entry in _entries(folder):
-            if LABELS_NAME.fullmatch(entry.name) or (chosen and entry.exists() and entry.resolve() in chosen):
+            if _is_labels(entry) or (chosen and entry.exists() and entry.resolve() in chosen):
                 continue
             with self.remarks.tolerated():
                 if entry.is_dir() and entry.resolve() not in above:
@@ -120,11 +124,12 @@ class _Reader:
     def _path(self, path: Path) -> list[Found]:
         if (path / PREPARED_FILE).is_file():
             self.folds = _folds(path)
+            self._beside |= {file.path.resolve(): file for file in self._labels(path)}
             return read_file(path / "logs.jsonl", "logs", None, self.remarks)
         if path.is_dir():
             return self._walk(path, "", frozenset())
         beside = self._labels(path.parent) if path.is_file() else []
-        if LABELS_NAME.fullmatch(path.name):
+        if _is_labels(path):
             own = next((file for file in beside if file.path == path), LabelsFile(path))
             self._chosen.append(own)
             return self._path(own.scope or path.parent)
@@ -144,8 +149,12 @@ class _Reader:
             ]
         if name == "-":
             return read_file(None, "stdin", self.format, self.remarks)
-        path = Path(source).expanduser()
-        if not source or not path.exists():
+        try:
+            path = Path(source).expanduser()
+            exists = bool(source) and path.exists()
+        except (OSError, RuntimeError):  # a name that is too long, or ~ before one that is no user's
+            exists = False
+        if not exists:
             raise InputError(f"{source}: no such file or folder. Pass a path, `who-and-when` or `sample`.")
         return self._path(path)
 
@@ -162,6 +171,10 @@ class _Reader:
             with self.remarks.tolerated():
                 kept += [_distinct(found, counts[found.log.id] > 1, places) for found in in_file]
         return kept
+
+    def has_labels(self, source: str) -> bool:
+        """Whether this names a labels file that was already found beside other logs."""
+        return _is_labels(source) and Path(source).resolve() in self._beside
 
     def _label(self, read: list[Found]) -> None:
         chosen = {file.path.resolve() for file in self._chosen}
@@ -210,11 +223,9 @@ def read_selection(
     """The logs of several sources, all or those with the given ids, and a message for each bad file."""
     refusals: list[str] = []
     reader, read = _Reader(options, Remarks(refusals=refusals)), []
-    paths = {source: Path(source) for source in sources}
     # `logs/*` names the labels file along with its logs, which would then be read twice.
-    folders = {path.parent for path in paths.values() if not LABELS_NAME.fullmatch(path.name)}
-    for source in sources:
-        if not (LABELS_NAME.fullmatch(paths[source].name) and paths[source].parent in folders):
+    for source in sorted(sources, key=_is_labels):
+        if not reader.has_labels(source):
             with reader.remarks.tolerated():
                 read += [(found, source) for found in reader.read(source)]
     counts = Counter(found.log.id for found, _ in read)

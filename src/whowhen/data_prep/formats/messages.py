@@ -54,6 +54,7 @@ class Conversation:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self._spoken: list[Message] = []
+        self._spellings: dict[str, str] = {}
         self._assistant = self._latest = ""
         self._by_id: dict[str, _Made] = {}
         self._waiting: dict[tuple[str, str], deque[_Made]] = defaultdict(deque)  # agent, tool; "" for any
@@ -98,6 +99,7 @@ class Conversation:
                 self._spoken.append(message)
             if message.calls or role == "assistant":
                 self._latest = agent
+        agent = self._spellings.setdefault(agent.casefold(), agent)
         for call in message.calls:
             made = _Made(call, agent)
             if call.id:

@@ -68,12 +68,13 @@ def _is_message(value: Any) -> bool:
 def _lists(value: Any, path: tuple[str, ...] = ()) -> Iterator[_List]:
     for name, item in value.items():
         (key,) = loose({name: None})
-        # Tables and databases store a list as a string.
-        inner = decoded(item) if key in _HISTORY_KEYS and not path else item
         if key in _NOT_THE_RUN:
             continue
-        if isinstance(inner, list) and inner:
-            yield _List((*path, name[:40]), key, inner)
+        # Tables and databases store a list as a string.
+        if key in _HISTORY_KEYS and isinstance(item, str) and _holds_run({key: (inner := decoded(item))}):
+            item = inner
+        if isinstance(item, list) and item:
+            yield _List((*path, name[:40]), key, item)
         elif isinstance(item, dict):
             yield from _lists(item, (*path, name[:40]))
 
