@@ -66,7 +66,7 @@ def read_file(path: Path | None, name: str, forced: str | None, remarks: Remarks
     found = []
     # Named by count and not by line, so that empty lines change no id.
     for index, run in enumerate(runs):
-        own_name, own_file = (name, path and path.name) if whole else (f"{name}:{index}", None)
+        own_name, own_file = (name, path.name if path else None) if whole else (f"{name}:{index}", None)
         origin = Origin(run.place, own_name, subset, own_file, path and path.absolute())
         found.append(Found(from_run(run, origin, remarks), origin))
     return found

@@ -77,7 +77,7 @@ class Conversation:
 
     def _answer(self, message: Message) -> tuple[str, str]:
         """The agent and the note of a step that holds results."""
-        agent, tools = "", {}
+        agent, tools = "", dict[str, None]()
         for result in message.results:
             if made := self._call_of(result, message.name):
                 made.answered, agent = True, agent or made.agent
