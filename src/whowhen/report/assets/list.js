@@ -17,12 +17,20 @@ function summary(run) {
   return [`Step ${step} · `, make("bdi", {}, agentOf(run, step))];
 }
 
+// Ids may share their start or their end, so the middle is what gets cut.
+function shortId(id) {
+  const letters = [...id];
+  const cut = letters.length > 24 ? -8 : letters.length;
+  const part = (kind, ...range) => make(`bdi.${kind}`, {}, letters.slice(...range).join(""));
+  return make("span.run-id", {}, part("head", 0, cut), part("tail", cut));
+}
+
 function runRow(run) {
   const step = suspectOf(run);
   return make(
     "button.run",
     { title: run.title, tabIndex: -1, onclick: () => openRun(run, { focus: false }) },
-    make("span.run-id", {}, make("bdi", {}, run.title)),
+    shortId(run.title),
     make("span.tick", { role: "img", ariaLabel: "marked" }, "✓"),
     make("span.run-task", {}, run.task.slice(0, 120)),
     make("span.run-summary", {}, summary(run)),
@@ -47,7 +55,7 @@ function drawList() {
   const all = counted(runs.length, "run");
   fill($("listed"), items.length < runs.length ? `${items.length} of ${all}` : all);
   const steps = list.shown.reduce((sum, run) => sum + hitsIn(run).length, 0);
-  fill($("found"), search.pattern && (items.length ? `${counted(steps, "step")}` : "No match"));
+  fill($("found"), search.pattern && (items.length ? `In ${counted(steps, "step")}` : "No match"));
   drawListState();
 }
 

@@ -11,11 +11,11 @@ function openRun(run, { step, focus = true } = {}) {
   drawMark(run);
   drawListState();
   scrollListTo(run);
-  // In a narrow window the page itself scrolls, and a jump to the step would skip the task.
-  const ownPane = getComputedStyle($("steps")).overflowY === "auto";
   const first = step ?? hitsIn(run)[0] ?? markOf(run)?.step ?? suspectOf(run) ?? run.label?.step ?? 0;
-  selectStep(first, { focus, scroll: ownPane || step !== undefined });
-  if (!ownPane && focus && step === undefined) $("heading").scrollIntoView();
+  // Where the whole page scrolls, a jump to the step would skip the task.
+  const scroll = stepsScroll() || step !== undefined;
+  selectStep(first, { focus, scroll });
+  if (focus && !scroll) $("heading").scrollIntoView();
   // Browsers refuse this in sandboxed frames, and when it comes too often.
   try {
     history.replaceState(null, "", anchor(run));

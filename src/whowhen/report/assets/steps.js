@@ -26,7 +26,7 @@ function resize(number, size) {
   const hidden = text.length - (end - start);
   const button = (name, next) =>
     make("button.link", { tabIndex: number === view.step ? 0 : -1, onclick: () => reopen(number, next) }, name);
-  const more = `${counted(hidden, "more character")}`;
+  const more = counted(hidden, "more character");
   card.dataset.size = size;
   fill(card.querySelector(".text"), start > 0 && "… ", highlighted(text.slice(start, end)), end < text.length && " …");
   fill(
@@ -80,6 +80,9 @@ function drawSteps(run) {
   fill($("steps"), cards).classList.toggle("many", cards.length > MANY_STEPS);
   $("steps").scrollTop = 0;
 }
+
+// In a narrow window the whole page scrolls instead.
+const stepsScroll = () => getComputedStyle($("steps")).overflowY === "auto";
 
 // Tab stops at the current step alone, not at each of a thousand.
 function setCurrent(number, current) {
