@@ -87,9 +87,9 @@ def _run(log: Trajectory, answer: Attribution | None) -> dict[str, Any]:
                 "lane": lanes[step.agent],
                 "text": _shown(step.content.lstrip("\r\n").rstrip()),
                 "note": _shown(step.note),
-                "source": _shown(step.source),
+                "source": "" if step.source == str(number) else _shown(step.source),
             }
-            for step in log.steps
+            for number, step in enumerate(log.steps)
         ],
         "label": label and {"step": label.step, "agent": _shown(label.agent), "reason": _shown(label.reason)},
         "synthetic": log.synthetic,

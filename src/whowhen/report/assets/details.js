@@ -57,7 +57,7 @@ function labelParts(run) {
     fault.verified ? ", verified by a replay." : ", not verified by a replay.",
   ];
   return [
-    make("h3", {}, "Existing label"),
+    make("h3", {}, label ? "Existing label" : "Origin"),
     label && stepLink(run, label.step, label.agent),
     label?.reason && make("p.prose", {}, label.reason),
     fault && make("p.quiet", {}, origin),
