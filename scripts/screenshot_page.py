@@ -31,8 +31,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         path = Path(folder) / "runs.html"
         write_page(path, [replace(log, label=None) for log in logs], answers)
-        browser = playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-lcd-text"])
-        tab = browser.new_page(viewport={"width": 1360, "height": 800})
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        tab = browser.new_page(viewport={"width": 1360, "height": 700})
         tab.goto(path.as_uri())
         for index, label in enumerate(map(label_of, logs[:MARKED_RUNS])):
             tab.locator(".run").nth(index).click()

@@ -136,6 +136,7 @@ class ProtocolSettings(Section):
     seeds: Several[Whole] = [0]
     strategies: Several[Annotated[str, AfterValidator(strategy_name)]] = list(STRATEGIES)
     shuffle_text: bool = False
+    estimate: bool = False
 
     @model_validator(mode="after")
     def _folds_exist(self) -> Self:

@@ -4,15 +4,12 @@ from collections import Counter
 
 import pytest
 
-from whowhen.data_prep.faults import Fault, Run, inject
 from whowhen.data_prep.sample import sample_logs
 from whowhen.data_prep.sample.build import sample_cases
 from whowhen.data_prep.sample.script import result_of
-from whowhen.trajectory import Step
 
 CASES = sample_cases()
 LOGS = [case.log for case in CASES]
-GOOD, BAD = Step("A", "good"), Step("A", "bad")
 
 
 def test_logs_are_the_same_everywhere():
@@ -40,17 +37,15 @@ def test_each_task_has_two_different_faulty_runs():
 def test_replay_shows_every_label_to_be_decisive():
     for case in CASES:
         log, at = case.log, case.log.label.step
-        clean = case.replay({})
-        assert clean.succeeded
+        clean = case.replay(log, ())
+        assert clean.succeeded and log.injection.verified
         assert log.correct_answer in clean.steps[-1].content
         assert result_of(log.steps[-1].content) != result_of(log.correct_answer)
         assert log.steps[at].agent == log.label.agent
         # The faulty step alone accounts for everything after it.
-        assert case.replay({at: log.steps[at]}) == Run(log.steps, False)
-        for corrected in range(at + 1):
-            pinned = {at: log.steps[at], **dict(enumerate(log.steps[:corrected]))}
-            pinned[corrected] = clean.steps[corrected]
-            assert case.replay(pinned).succeeded == (corrected == at)
+        assert log.steps[:at] == clean.steps[:at]
+        assert case.replay(log, log.steps[: at + 1]) == log
+        assert case.replay(log, clean.steps[: at + 1]).succeeded
 
 
 def test_labels_vary():
@@ -61,7 +56,7 @@ def test_labels_vary():
     assert len(agents) >= 10
     for counts in (steps, agents, from_end):
         assert max(counts.values()) < 0.22 * len(LOGS)
-    kinds = Counter(case.kind for case in CASES)
+    kinds = Counter(log.injection.kind for log in LOGS)
     assert set(kinds) == {"guess", "stale", "waived", "misread", "slip"}
     assert min(kinds.values()) >= 10
 
@@ -96,28 +91,3 @@ def test_no_word_marks_the_decisive_step():
 def test_length_does_not_mark_the_decisive_step(extreme):
     hits = sum(extreme(log.steps, key=lambda s: len(s.content)) == log.steps[log.label.step] for log in LOGS)
     assert hits < 0.25 * len(LOGS)
-
-
-@pytest.mark.parametrize(
-    ("succeeds", "clean_succeeded", "kept"),
-    [
-        pytest.param(lambda pinned: pinned[2] == GOOD, True, True, id="decisive"),
-        pytest.param(lambda pinned: pinned[2] == GOOD, False, False, id="clean run fails"),
-        pytest.param(lambda pinned: True, True, False, id="harmless"),
-        pytest.param(lambda pinned: False, True, False, id="correction does not help"),
-        pytest.param(lambda pinned: pinned[2] == GOOD or 1 not in pinned, True, False, id="earlier cure"),
-    ],
-)
-def test_inject_keeps_only_a_decisive_fault(succeeds, clean_succeeded, kept):
-    def replay(pinned):
-        return Run(tuple(pinned.get(number, GOOD) for number in range(4)), succeeds(pinned))
-
-    run = inject(replay, Run((GOOD,) * 4, clean_succeeded), Fault(2, BAD))
-    assert run == (Run((GOOD, GOOD, BAD, GOOD), False) if kept else None)
-
-
-@pytest.mark.parametrize("position", [-1, 1])
-def test_inject_refuses_a_step_outside_the_run(position):
-    clean = Run((GOOD,), True)
-    with pytest.raises(ValueError, match="outside"):
-        inject(lambda _: clean, clean, Fault(position, BAD))

@@ -34,6 +34,12 @@ class Corpus:
         return logs
 
 
+def natural(logs: Sequence[Trajectory]) -> list[Trajectory]:
+    """The logs to test on and fit baselines to. Synthetic ones count only if others span under two tasks."""
+    real = [log for log in logs if not log.synthetic]
+    return real if len({log.task_id for log in real}) > 1 else list(logs)
+
+
 def listed(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
@@ -53,6 +59,9 @@ def findings(logs: Sequence[Trajectory]) -> dict[str, list[str]]:
         "the same task text under different task ids, which folds may separate": [
             log for log in logs if log.task and len(task_ids[normalised(log.task)]) > 1
         ],
+        "an injected fault that no replay verified": [
+            log for log in logs if log.injection and not log.injection.verified
+        ],
         "no task text": [log for log in logs if not log.task],
         "a step with no text": [log for log in logs if any(not step.content.strip() for step in log.steps)],
     }
@@ -71,16 +80,15 @@ def data_hash(logs: Iterable[Trajectory]) -> str:
     for log in sorted(logs, key=lambda log: log.id):
         steps = [[step.agent, step.note, step.content] for step in log.steps]
         label = log.label and [log.label.agent, log.label.step]
-        total.update(
-            json.dumps([log.id, log.task_id, log.subset, log.task, log.correct_answer, steps, label]).encode()
-        )
+        fields = [log.id, log.task_id, log.subset, log.task, log.correct_answer, steps, label]
+        total.update(json.dumps(fields + ["synthetic"] * log.synthetic).encode())
     return total.hexdigest()
 
 
-def step_counts(logs: Iterable[Trajectory]) -> dict[str, dict[int, int]]:
+def step_counts(logs: Sequence[Trajectory]) -> dict[str, dict[int, int]]:
     """For each subset, how often each step is the labelled one."""
     counts: dict[str, Counter[int]] = defaultdict(Counter)
-    for log in logs:
+    for log in natural(logs):
         counts[log.subset or ""][label_of(log).step] += 1
     return {subset: dict(sorted(steps.items())) for subset, steps in counts.items()}
 

@@ -1,49 +1,70 @@
-"""Inject a fault into a run, and keep it only if replays show that it is decisive."""
+"""Put a fault into a successful run, and let replays show whether a step is decisive."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from whowhen.trajectory import Label, Step
+from whowhen.trajectory import Injection, Label, Step, Trajectory
 
-
-@dataclass(frozen=True)
-class Run:
-    steps: tuple[Step, ...]
-    succeeded: bool
-
-
-Replay = Callable[[Mapping[int, Step]], Run]
-"""Runs one task. The steps given, by number, are taken as they are, and the team produces the rest."""
+Replay = Callable[[Trajectory, tuple[Step, ...]], Trajectory]
+"""Runs a log's task again from these first steps, and returns the whole new run with `succeeded` set."""
 
 
 @dataclass(frozen=True)
 class Fault:
     """`step` takes the place of the step numbered `position`."""
 
+    kind: str
     position: int
     step: Step
-    reason: str | None = None
-
-    @property
-    def label(self) -> Label:
-        return Label(self.step.agent, self.position, self.reason)
+    reason: str
+    carried: tuple[str, str] | None = None  # a value, and the wrong one that later steps would build on
 
 
-def inject(replay: Replay, clean: Run, fault: Fault) -> Run | None:
-    """The failed run that `fault` makes of `clean`, or None unless the fault is its decisive step."""
-    at = fault.position
-    if not 0 <= at < len(clean.steps):
-        raise ValueError(f"step {at} is outside a run of {len(clean.steps)} steps")
-    if not clean.succeeded:
+def _replayed(replay: Replay, log: Trajectory, position: int, step: Step) -> Trajectory:
+    start = (*log.steps[:position], step)
+    run = replay(log, start)
+    if not isinstance(run, Trajectory) or run.succeeded is None:
+        raise TypeError("replay should return a Trajectory whose `succeeded` is True or False")
+    if tuple(run.steps[: len(start)]) != start:
+        raise ValueError(f"{log.id}: replay should return the {len(start)} steps it was given, then the rest")
+    return run
+
+
+def failure_at(replay: Replay, log: Trajectory, position: int, bad: Step, good: Step) -> Trajectory | None:
+    """The failed run that follows `bad`, or None unless `good` in its place makes the run succeed.
+
+    Both are replayed, because a replay that fails or succeeds whatever it is given shows nothing.
+    """
+    failed = _replayed(replay, log, position, bad)
+    return None if failed.succeeded or not _replayed(replay, log, position, good).succeeded else failed
+
+
+def _imagined(clean: Trajectory, fault: Fault) -> tuple[Step, ...]:
+    """Without a replay, the later steps stay as they were, apart from a value that they repeat."""
+    later = clean.steps[fault.position + 1 :]
+    if fault.carried:
+        right, wrong = fault.carried
+        alone = re.compile(rf"(?<![\w.]){re.escape(right)}(?!\w|\.\d)")
+        later = tuple(replace(step, content=alone.sub(lambda _: wrong, step.content)) for step in later)
+    return (*clean.steps[: fault.position], fault.step, *later)
+
+
+def with_fault(clean: Trajectory, fault: Fault, log_id: str, replay: Replay | None) -> Trajectory | None:
+    """The labelled failure, or None if replays show that the fault is not decisive."""
+    if replay is None:
+        steps = _imagined(clean, fault)
+    elif failed := failure_at(replay, clean, fault.position, fault.step, clean.steps[fault.position]):
+        steps = tuple(failed.steps)
+    else:
         return None
-
-    def clean_before(end: int) -> dict[int, Step]:
-        # Pinned, because a team that samples would not say the same again.
-        return dict(enumerate(clean.steps[:end]))
-
-    faulty = replay(clean_before(at) | {at: fault.step})
-    if faulty.succeeded or not replay(clean_before(at + 1)).succeeded:
-        return None
-    if any(replay(clean_before(earlier + 1) | {at: fault.step}).succeeded for earlier in range(at)):
-        return None
-    return faulty
+    # It keeps the task id, by which folds hold it together with its origin's other runs.
+    return replace(
+        clean,
+        id=log_id,
+        steps=steps,
+        label=Label(fault.step.agent, fault.position, fault.reason),
+        synthetic=True,
+        succeeded=False,
+        injection=Injection(clean.id, fault.kind, verified=replay is not None),
+    )

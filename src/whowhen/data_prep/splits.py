@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from whowhen.data_prep.corpus import Corpus
+from whowhen.data_prep.corpus import Corpus, natural
 from whowhen.data_prep.records import digest
 from whowhen.errors import InputError
 from whowhen.trajectory import Trajectory
@@ -23,7 +23,8 @@ def assign_folds(logs: Sequence[Trajectory], count: int, seed: int) -> dict[str,
     subsets = defaultdict(set)
     for log in logs:
         subsets[log.task_id].add(log.subset or "")
-    tasks = sorted(subsets, key=lambda task: (sorted(subsets[task]), digest(f"{seed} {task}")))
+    tested = {log.task_id for log in natural(logs)}
+    tasks = sorted(subsets, key=lambda task: (task not in tested, sorted(subsets[task]), digest(f"{seed} {task}")))
     return {task: index % count for index, task in enumerate(tasks)}
 
 
@@ -40,14 +41,14 @@ def require_tasks(corpus: Corpus, logs: Sequence[Trajectory], least: int = 2) ->
 
 def folds_of(corpus: Corpus, logs: Sequence[Trajectory], count: int, seed: int) -> dict[str, int]:
     """The folds that `prepare` stored, if they are the ones asked for, or else new ones."""
-    tasks = require_tasks(corpus, logs, 4 if count == 2 else 3)
+    tasks = require_tasks(corpus, natural(logs), 4 if count == 2 else 3)
     if len(tasks) < count:
         raise InputError(
             f"{corpus.source}: {len(tasks)} labelled tasks can't fill {count} folds. "
             "Label logs of more tasks, or lower protocol.folds."
         )
     stored = corpus.folds.get(seed, {})
-    if {stored.get(task) for task in tasks} == set(range(count)):
+    if {stored.get(task) for task in tasks} == set(range(count)) and all(log.task_id in stored for log in logs):
         return stored
     if corpus.folds:
         logger.warning(
@@ -59,8 +60,8 @@ def folds_of(corpus: Corpus, logs: Sequence[Trajectory], count: int, seed: int) 
 def standard_folds(corpus: Corpus, logs: Sequence[Trajectory], required: bool) -> dict[str, int]:
     """The folds of `run` at its defaults. Empty if there are too few tasks, unless they are required."""
     if required:
-        require_tasks(corpus, logs, STANDARD_FOLDS)
-    enough = len({log.task_id for log in logs}) >= STANDARD_FOLDS
+        require_tasks(corpus, natural(logs), STANDARD_FOLDS)
+    enough = len({log.task_id for log in natural(logs)}) >= STANDARD_FOLDS
     return folds_of(corpus, logs, STANDARD_FOLDS, 0) if enough else {}
 
 

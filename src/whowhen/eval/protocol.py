@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from whowhen import ranks
+from whowhen.data_prep.corpus import natural
 from whowhen.data_prep.splits import shuffle_text
 from whowhen.eval.harness import predict
 from whowhen.eval.predictions import PREDICTIONS_FILE, Systems, read_systems, write_systems
@@ -63,7 +64,7 @@ def _run_fold(
     train_into(folder / "adapter", recipe, [log for log in logs if folds[log.task_id] != fold], seed, cache)
     # Loaded from disk, so the figures are those of the adapter as users would get it.
     adapter = open_adapter(folder / "adapter", Options(hardware=recipe.hardware.model_dump()), cache)
-    held_out = [log for log in logs if folds[log.task_id] == fold]
+    held_out = [log for log in natural(logs) if folds[log.task_id] == fold]
     systems = predict(adapter, held_out, recipe.protocol.strategies, folder / UNFINISHED, fold)
     ranks.on_first(lambda: write_json(folder / _COST_FILE, _cost(recipe, time.monotonic() - started)))
     ranks.on_first(lambda: write_systems(folder, systems))
@@ -107,5 +108,5 @@ def join_folds(recipe: Recipe, logs: Sequence[Trajectory], splits: Splits, out: 
         chosen = read_manifest(folder / "adapter").chosen
         done.append({"seed": seed, "fold": fold, **read_json(folder / _COST_FILE), "chosen": chosen})
     write_systems(out, systems)
-    held_out = [log for log in logs if splits[recipe.protocol.seeds[0]][log.task_id] in _wanted(recipe)]
-    return metrics_record(recipe.kind, systems, held_out, recipe.record(), folds=done)
+    held_out = [log for log in natural(logs) if splits[recipe.protocol.seeds[0]][log.task_id] in _wanted(recipe)]
+    return metrics_record(recipe.kind, systems, held_out, recipe.record(), folds=done, logs_only_trained_on=len(logs) - len(natural(logs)))

@@ -100,6 +100,8 @@ def conditions(metrics: Row) -> list[str]:
         lines = [f"Held-out results: {protocol['folds']} folds grouped by task, seed {seeds}."]
         if protocol.get("only_folds"):
             lines.append(f"Only fold {', '.join(map(str, protocol['only_folds']))} was run, counted from 0.")
+        if extra := metrics.get("logs_only_trained_on"):
+            lines.append(f"{extra} synthetic logs were trained on too, and are not in these figures.")
         if protocol["shuffle_text"]:
             lines.append("A control: each log's step texts were shuffled.")
     elif recipe["kind"] == "prompted":
@@ -122,6 +124,20 @@ def conditions(metrics: Row) -> list[str]:
             f"{data['synthetic_logs']} of the logs are synthetic and say nothing about real failures."
         )
     return lines
+
+
+def verdicts(metrics: Row) -> str:
+    """In words, whether the model's step accuracy beats each baseline's."""
+    lines = []
+    for row in metrics["rows"]:
+        for name in ("commonest_step", "structure_ranker") if "step_gain_over" in row else ():
+            gain, rival = row["step_gain_over"][name], name.replace("_", " ")
+            if gain["gain"] <= 0:
+                finding = f"does NOT beat the {rival}"
+            else:
+                finding = f"beats the {rival}" + ", but within noise" * (gain["interval"][0] <= 0)
+            lines.append(f"On {escaped(row['subset'])}, {row['strategy']}, it {finding}: {gain_text(gain)}.")
+    return "\n".join(lines)
 
 
 def report(metrics: Row) -> str:

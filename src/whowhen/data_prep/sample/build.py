@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from whowhen.data_prep.faults import Fault, Replay, Run, inject
-from whowhen.data_prep.sample.dice import Dice
+from whowhen.data_prep.faults import Replay, with_fault
+from whowhen.data_prep.dice import Dice
 from whowhen.data_prep.sample.pricing import pricing_task
 from whowhen.data_prep.sample.script import Script, Turn
 from whowhen.data_prep.sample.stock import stock_task
@@ -18,10 +18,9 @@ RUNS_PER_TASK = 2
 
 @dataclass(frozen=True)
 class Case:
-    """A log, the kind of its fault, and the means to replay it."""
+    """A log, and the means to replay it."""
 
     log: Trajectory
-    kind: str
     replay: Replay
 
 
@@ -40,27 +39,25 @@ def sample_cases() -> list[Case]:
             for run_number in range(RUNS_PER_TASK):
                 log_id = f"{task_id}-{run_number}"
                 script = Script(task, log_id)
-                kind, fault, run = _spoil(script, Dice(f"{log_id}/fault"), kinds, spoiled)
-                kinds[kind] += 1
-                spoiled.append(script.turns[fault.position])
-                log = Trajectory(
-                    id=log_id,
+                blank = Trajectory(
+                    id=f"{log_id}-clean",
                     task_id=task_id,
                     task=task.text,
-                    steps=run.steps,
-                    label=fault.label,
+                    steps=(),
                     subset="sample",
                     correct_answer=task.answer,
-                    synthetic=True,
                 )
-                cases.append(Case(log, kind, script.replay))
+                cases.append(Case(_spoil(script, script.replay(blank, ()), log_id, kinds, spoiled), script.replay))
     return cases
 
 
-def _spoil(script: Script, dice: Dice, kinds: Counter[str], spoiled: list[Turn]) -> tuple[str, Fault, Run]:
-    """A decisive fault in a turn not yet `spoiled`, of the kind that the team has had least."""
-    clean = script.replay({})
-    for kind, fault in sorted(dice.shuffled(script.faults(dice)), key=lambda found: kinds[found[0]]):
-        if script.turns[fault.position] not in spoiled and (run := inject(script.replay, clean, fault)):
-            return kind, fault, run
+def _spoil(script: Script, clean: Trajectory, log_id: str, kinds: Counter[str], spoiled: list[Turn]) -> Trajectory:
+    """A decisive fault in a turn not yet `spoiled`, of the kind that `kinds` has least. Adds to both."""
+    dice = Dice(f"{log_id}/fault")
+    for fault in sorted(dice.shuffled(script.faults(dice)), key=lambda fault: kinds[fault.kind]):
+        turn = script.turns[fault.position]
+        if turn not in spoiled and (log := with_fault(clean, fault, log_id, script.replay)):
+            kinds[fault.kind] += 1
+            spoiled.append(turn)
+            return log
     raise AssertionError(f"no decisive fault for: {script.task.text}")

@@ -1,6 +1,6 @@
 """A sales team that prices an order."""
 
-from whowhen.data_prep.sample.dice import Dice
+from whowhen.data_prep.dice import Dice
 from whowhen.data_prep.sample.script import Task
 from whowhen.data_prep.sample.turns import adjust, aside, hiccup, look_up, restate, work_out
 

@@ -6,12 +6,12 @@ so whatever a step says, right or wrong, is what the rest of the run builds on.
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import Formatter
 
-from whowhen.data_prep.faults import Fault, Run
-from whowhen.data_prep.sample.dice import Dice
-from whowhen.trajectory import Step
+from whowhen.data_prep.faults import Fault
+from whowhen.data_prep.dice import Dice
+from whowhen.trajectory import Step, Trajectory
 
 Facts = Mapping[str, int]
 
@@ -80,18 +80,18 @@ class Script:
         self.turns = tuple(turn for turn in task.turns if turn.key or dice.chance(talkative))
         self._phrasings = tuple(dice.pick(turn.phrasings) for turn in self.turns)
 
-    def replay(self, pinned: Mapping[int, Step]) -> Run:
-        steps: list[Step] = []
-        facts = dict(self.task.facts)
+    def replay(self, log: Trajectory, start: tuple[Step, ...]) -> Trajectory:
+        steps, facts = list(start), dict(self.task.facts)
         for position, (turn, phrasing) in enumerate(zip(self.turns, self._phrasings, strict=True)):
-            right = turn.compute(facts)
-            steps.append(pinned.get(position) or Step(turn.agent, _fill(phrasing, facts, right, right)))
+            if position == len(steps):
+                right = turn.compute(facts)
+                steps.append(Step(turn.agent, _fill(phrasing, facts, right, right)))
             if turn.key:
-                facts[turn.key] = result_of(steps[-1].content)
-        return Run(tuple(steps), result_of(steps[-1].content) == result_of(self.task.answer))
+                facts[turn.key] = result_of(steps[position].content)
+        return replace(log, steps=tuple(steps), succeeded=result_of(steps[-1].content) == result_of(self.task.answer))
 
-    def faults(self, dice: Dice) -> list[tuple[str, Fault]]:
-        """A fault, with its kind, for each mistake of each turn. Some may prove harmless."""
+    def faults(self, dice: Dice) -> list[Fault]:
+        """A fault for each mistake of each turn. Some may prove harmless."""
         found = []
         facts = dict(self.task.facts)
         for position, turn in enumerate(self.turns):
@@ -100,7 +100,7 @@ class Script:
                 stated = mistake.wrong(right, facts, dice)
                 step = Step(turn.agent, _fill(dice.pick(mistake.phrasings), facts, stated, right))
                 reason = f"{turn.agent} {_fill(mistake.reason, facts, stated, right)}"
-                found.append((mistake.kind, Fault(position, step, reason)))
+                found.append(Fault(mistake.kind, position, step, reason))
             if turn.key:
                 facts[turn.key] = right
         return found

@@ -1,6 +1,6 @@
 """A warehouse team that works out how much to reorder."""
 
-from whowhen.data_prep.sample.dice import Dice
+from whowhen.data_prep.dice import Dice
 from whowhen.data_prep.sample.script import Task
 from whowhen.data_prep.sample.turns import adjust, aside, hiccup, look_up, restate, work_out
 

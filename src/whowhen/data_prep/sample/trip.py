@@ -1,6 +1,6 @@
 """A travel desk that plans a trip by timetable."""
 
-from whowhen.data_prep.sample.dice import Dice
+from whowhen.data_prep.dice import Dice
 from whowhen.data_prep.sample.script import Task, clock
 from whowhen.data_prep.sample.turns import TIME, adjust, aside, hiccup, look_up, restate, work_out
 

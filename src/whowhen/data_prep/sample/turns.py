@@ -7,7 +7,7 @@ like a sound step, so that no keyword marks the decisive step. `unit` shows a va
 from collections.abc import Callable
 from operator import itemgetter
 
-from whowhen.data_prep.sample.dice import Dice
+from whowhen.data_prep.dice import Dice
 from whowhen.data_prep.sample.script import Facts, Mistake, Turn
 
 TIME = "time"
