@@ -1,6 +1,6 @@
 """Walk every step of one long log twice: reusing the key-value cache, and re-reading each prefix.
 
-Usage: python scripts/benchmark_walk.py [--data DATA] [--model MODEL] [--recipe RECIPE]
+Usage: python scripts/benchmark_walk.py [--data DATA] [--model MODEL] [--recipe RECIPE] [--dtype DTYPE]
 """
 
 import json
@@ -22,17 +22,20 @@ def main(
     data: str = "who-and-when",
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
     recipe: str = "generator-cpu",
+    dtype: str = "float32",  # bf16's rounding can flip a verdict that is near a tie
 ) -> None:
     # The shortest such log, because the ratio only grows with length.
     long_logs = [log for log in read_corpus(data).logs if len(log.steps) >= LEAST_STEPS]
     if not long_logs:
         raise typer.BadParameter(f"{data} has no log of {LEAST_STEPS} steps or more.")
     log = min(long_logs, key=lambda log: (len(log.steps), log.id))
-    judge = open_model(locate(model), Options(ask_reason=False, fitting=load_recipe(recipe).input)).judge
+    options = Options(ask_reason=False, hardware={"dtype": dtype}, fitting=load_recipe(recipe).input)
+    judge = open_model(locate(model), options).judge
     prefixes = [Excerpt.of(log).segment(0, step) for step in range(len(log.steps))]
     judge.is_error(prefixes[0])  # the first pass also pays for reading the weights in
 
     walks, result = {}, {"log": log.id, "steps": len(prefixes), "threads": torch.get_num_threads()}
+    result |= {"model": model, "recipe": recipe, "dtype": dtype}
     for name in ("reuse", "reread"):
         verdicts, started, started_cpu = [], time.perf_counter(), time.process_time()
         for prefix in prefixes:

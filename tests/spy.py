@@ -13,7 +13,7 @@ if __name__ == "__main__":
 
     def training_step(self, model, inputs, *arguments):
         if inputs["pass"].weight:
-            seen.extend(map(repr, inputs["pass"].examples))
+            seen.extend(f"{self.state.global_step} {example}" for example in inputs["pass"].examples)
         return step(self, model, inputs, *arguments)
 
     PassTrainer.training_step = training_step

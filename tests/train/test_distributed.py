@@ -60,7 +60,7 @@ def test_two_ranks_see_different_examples_and_match_one_process(alone, tmp_path,
     trained = manifest(out / ADAPTER)
     examples = sum(trained["examples"].values()) or trained["logs"] - trained["validation_logs"]
     assert len(first) + len(second) == 2 * examples  # each once an epoch
-    assert set(first) - set(second) and set(second) - set(first)
+    assert first and second and not set(first) & set(second)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,10 @@ def test_lora_weights_move_and_the_adapter_learns(recipe, data, tmp_path, archit
         assert sum(row["step"] == log["mistake_step"] for row, log in zip(rows, unseen, strict=True)) >= 12
 
 
+def test_no_library_writes_to_standard_output(recipe, data, tmp_path):
+    assert new_process("train", recipe, "--data", data, "--out", tmp_path / "out").ok().out == ""
+
+
 def test_lora_lowers_the_training_loss(recipe, data, tmp_path):
     train(recipe, data, tmp_path / "out", "training.num_train_epochs=4", "head.text_penalties=300").ok()
     losses = json.loads((tmp_path / "out" / "whowhen.json").read_text())["losses"]

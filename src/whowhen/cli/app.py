@@ -49,6 +49,13 @@ class _Messages(logging.Handler):
         print(prefix + printable(record.getMessage()), file=sys.stderr)
 
 
+def _off_standard_output(record: logging.LogRecord) -> bool:
+    """DeepSpeed logs to it, and accelerate imports DeepSpeed wherever that is installed."""
+    if ranks.launched():
+        _Messages().emit(record)
+    return False
+
+
 def main(*command: str) -> None:
     """A launcher passes the command that it stands for."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -58,6 +65,7 @@ def main(*command: str) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # logs hold text that some terminals can't show
     logger = logging.getLogger("whowhen")
     logger.handlers, logger.propagate = [_Messages()], False
+    logging.getLogger("DeepSpeed").addFilter(_off_standard_output)
     # Every rank has the same results and warnings, but an error may be one rank's alone.
     logger.setLevel(logging.ERROR if ranks.index() else logging.INFO)
     if ranks.index():
