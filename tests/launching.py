@@ -45,9 +45,11 @@ def launched(launcher, *arguments, **env):
         try:
             yield process
         finally:
-            with suppress(psutil.NoSuchProcess):
-                for own_process in [*process.children(recursive=True), process]:
+            ranks = process.children(recursive=True) if process.poll() is None else []
+            for own_process in [*ranks, process]:
+                with suppress(psutil.NoSuchProcess):
                     own_process.send_signal(signal.SIGKILL)
+            psutil.wait_procs(ranks, timeout=10)  # they hold the folder's lock until they are gone
 
 
 def launch(launcher, *arguments, **env):

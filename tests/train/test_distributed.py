@@ -17,7 +17,7 @@ SETTINGS = (
         "training.batch_tokens=600",
         "training.validation_share=0.25",
     ),
-    *("training.learning_rate=0.003", "training.num_train_epochs=2", "monitor.save_steps=2"),
+    *("training.learning_rate=0.003", "training.num_train_epochs=2", "monitor.save_steps=1"),
 )
 ADAPTER = "folds/seed-0-fold-0/adapter"
 

@@ -71,6 +71,5 @@ def test_the_estimate_is_near_what_a_pass_of_32k_tokens_allocates(benchmark, lar
             loop.backward()
     peak = allocated.peak
     estimate = memory(load_recipe(f"{objective}-qwen2.5-7b", [f"model={large}"]), 32768, 1)
-    print(peak, estimate)
     assert sum(astuple(estimate)) == pytest.approx(peak, rel=0.15)
     assert peak < 40e9

@@ -1,7 +1,8 @@
 """A model whose weights are shared out among the ranks, outside training."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -26,7 +27,8 @@ def sharded_loading(hardware: Hardware, dtype: torch.dtype) -> Iterator[None]:
     # transformers keeps only a weak reference to it.
     _config = HfDeepSpeedConfig(settings) if shards_weights(hardware) else None
     try:
-        yield
+        with redirect_stdout(sys.stderr):  # where DeepSpeed reports what it compiled
+            yield
     finally:
         unset_hf_deepspeed_config()
 
