@@ -1,3 +1,4 @@
+import json
 import math
 
 import pytest
@@ -35,6 +36,11 @@ def test_the_gpu_benchmark_runs_offline_without_the_other_libraries():
         assert row["times_stock"] == round(ours["tokens_per_second"] / stock["tokens_per_second"], 2)
         assert math.isfinite(ours["loss"]) and math.isfinite(stock["loss"])
     assert rows[1]["whowhen"]["loss"] == pytest.approx(rows[1]["stock"]["loss"], abs=0.01)
+
+
+def test_the_scale_benchmark_builds_a_log_ten_times_as_long(adapter, data):
+    result = python(ROOT / "scripts" / "benchmark_scale.py", "--data", data, "--model", adapter).ok()
+    assert [log["steps"] for log in json.loads(result.out)["logs"]] == [12, 120]
 
 
 def test_the_gpu_benchmark_has_the_recipes_settings(benchmark):

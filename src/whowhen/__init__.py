@@ -6,21 +6,25 @@ The names here are the whole public API. The modules beneath may change.
 from typing import TYPE_CHECKING, Any
 
 from whowhen.errors import InputError
-from whowhen.trajectory import Attribution, Label, Step, Trajectory
+from whowhen.trajectory import Attribution, Injection, Label, Step, Trajectory
 
 if TYPE_CHECKING:
-    from whowhen.api import Model, attribute, load_model, read_logs
+    from whowhen.api import Model, attribute, confirm, inject, load_model, read_logs, write_logs
 
 __all__ = [
     "Attribution",
+    "Injection",
     "InputError",
     "Label",
     "Model",
     "Step",
     "Trajectory",
     "attribute",
+    "confirm",
+    "inject",
     "load_model",
     "read_logs",
+    "write_logs",
 ]
 
 

@@ -1,11 +1,15 @@
 """The Python API. torch is imported only when a local model is loaded."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from whowhen.data_prep import injection, writing
+from whowhen.data_prep.faults import Replay, failure_at
 from whowhen.data_prep.read_options import ReadOptions
 from whowhen.data_prep.sources import read_corpus
+from whowhen.errors import InputError
 from whowhen.models.locate import locate
 from whowhen.models.opening import Opened, Options, open_model
 from whowhen.strategies import strategy_name
@@ -39,6 +43,36 @@ def read_logs(
     `format` overrides recognition, `labels` names a labels file, and `agents` maps old names to new ones.
     """
     return read_corpus(source, ReadOptions(format, Path(labels) if labels else None, agents or {})).logs
+
+
+def write_logs(logs: Iterable[Trajectory], path: str | Path) -> None:
+    """Write a new JSON Lines file that reads back as the same logs."""
+    writing.write_logs(logs, Path(path).expanduser())
+
+
+def inject(
+    logs: Iterable[Trajectory],
+    *,
+    replay: Replay | None = None,
+    per_run: int = injection.PER_RUN,
+    seed: int = 0,
+) -> list[Trajectory]:
+    """Synthetic, labelled failures from the successful runs among `logs`.
+
+    `replay(log, first_steps)` runs the log's task again from those steps. It returns the whole new run, with
+    `succeeded` set. A fault is then kept only if the replay fails with it and succeeds without it.
+    """
+    if per_run < 1:
+        raise InputError(f"per_run is {per_run}. Pass 1 or more.")
+    return injection.inject(list(logs), per_run, seed, replay)
+
+
+def confirm(log: Trajectory, step: int, correction: str, replay: Replay) -> bool:
+    """Whether the replay fails from this step as it is, and succeeds with `correction` as its content."""
+    if step not in range(len(log.steps)):
+        raise InputError(f"{log.id}: has no step {step!r}. Pass one from 0 to {len(log.steps) - 1}.")
+    suspect = log.steps[step]
+    return failure_at(replay, log, step, suspect, replace(suspect, content=correction)) is not None
 
 
 def load_model(

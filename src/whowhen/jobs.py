@@ -17,6 +17,7 @@ from whowhen.trajectory import Trajectory, label_of
 
 RUN_FILE = "run.json"
 RUN_FORMAT = 1
+ESTIMATE = "estimate"  # a folder of cross-validated results, inside an adapter's
 UNFINISHED = "unfinished"  # a folder of all that is needed only to resume
 
 

@@ -58,8 +58,8 @@ def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):
 
 def test_the_public_names_stay():
     assert sorted(package.__all__) == [
-        *("Attribution", "InputError", "Label", "Model", "Step", "Trajectory"),
-        *("attribute", "load_model", "read_logs"),
+        *("Attribution", "Injection", "InputError", "Label", "Model", "Step", "Trajectory"),
+        *("attribute", "confirm", "inject", "load_model", "read_logs", "write_logs"),
     ]
 
 

@@ -123,7 +123,8 @@ def test_a_folder_in_format_1_opens(tmp_path):
     )
     corpus = read_corpus(tmp_path)
     assert corpus.folds == {0: {"t": 3}}
-    assert astuple(corpus.logs[0]) == ("s/a", "t", "Add.", (("A", "5", "n"),), ("A", 0, "r"), "s", "4", True)
+    steps, label = (("A", "5", "n", "0"),), ("A", 0, "r")
+    assert astuple(corpus.logs[0]) == ("s/a", "t", "Add.", steps, label, "s", "4", True, False, None)
 
 
 def test_a_later_format_is_refused(tmp_path):

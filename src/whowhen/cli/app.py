@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from whowhen import ranks
-from whowhen.cli import experiments, logs, publishing, results, upstream
+from whowhen.cli import experiments, injecting, logs, publishing, results, upstream
 from whowhen.errors import InputError
 from whowhen.report.text import printable
 
@@ -23,6 +23,7 @@ app.command("score")(results.score)
 app.command("report")(results.report)
 app.command("attribute")(logs.attribute)
 app.command("show")(logs.show)
+app.command("inject")(injecting.inject)
 app.command("publish")(publishing.publish)
 app.command("export")(publishing.export)
 # Reached through the launchers in eval/.

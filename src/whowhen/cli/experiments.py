@@ -24,6 +24,7 @@ from whowhen.cli.arguments import (
     RecipeName,
     Resumable,
 )
+from whowhen.cli.estimating import estimate
 from whowhen.cli.results import print_if_finished, states_in, write_report
 from whowhen.data_prep.corpus import Corpus
 from whowhen.data_prep.read_options import ReadOptions
@@ -174,6 +175,10 @@ def train(
     start = locate_adapter(start_name) if start_name else None
     if start and not recipe.grpo.max_steps:
         raise InputError(f"{recipe_name}, key grpo.max_steps: is 0, so --from would train nothing. Raise it.")
+    if start and recipe.protocol.estimate:
+        raise InputError(
+            f"{recipe_name}, key protocol.estimate: can't hold tasks out from --from. Set it to false."
+        )
     if start:
         recipe = _continuing(recipe, start)
     if dry_run:
@@ -195,9 +200,14 @@ def train(
     job = training_job(recipe, _check_base(recipe), logs) | {"from": start and adapter_hash(start)}
     with claimed(out, job):
         finished = (out / MANIFEST_FILE).exists()
-        train_into(out, recipe, logs, seed, states_in(out, cache), start)
+        states = states_in(out, cache)
+        if recipe.protocol.estimate:
+            estimate(recipe, logs, out, job, states)
+        train_into(out, recipe, logs, seed, states, start)
     if finished:
         logger.info("%s: already trained, and nothing was changed.", out)
+    elif recipe.protocol.estimate:
+        logger.info("Wrote %s, trained on all %d labelled logs.", out, len(logs))
     else:
         logger.info("Wrote %s. It has no held-out figures: `whowhen run` measures the recipe.", out)
 

@@ -12,6 +12,7 @@ import typer
 from whowhen.cli.arguments import Out
 from whowhen.errors import InputError
 from whowhen.files import new_folder, require_unused
+from whowhen.jobs import ESTIMATE
 from whowhen.models.hub import hub_name
 from whowhen.models.locate import locate_adapter
 from whowhen.report.tables import markdown
@@ -59,6 +60,8 @@ def publish(
     if out:
         require_unused(out)
     folder = locate_adapter(adapter)
+    if not results and (folder / ESTIMATE).is_dir():
+        results = folder / ESTIMATE
     from whowhen.publish.upload import require_token, upload
 
     if not dry_run:

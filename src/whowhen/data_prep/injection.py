@@ -14,6 +14,7 @@ from whowhen.trajectory import Step, Trajectory
 
 logger = logging.getLogger(__name__)
 
+PER_RUN = 2
 TRIES_PER_FAULT = 3  # replays cost money
 _DRAWN_ON = 24  # turns, so that a fault's cost doesn't grow with the data
 
@@ -48,7 +49,9 @@ def _faults(log: Trajectory, turns: Turns, used: Counter[str], dice: Dice) -> It
 def inject(logs: Sequence[Trajectory], per_run: int, seed: int, replay: Replay | None) -> list[Trajectory]:
     if failed := [log.id for log in logs if log.label or log.succeeded is False]:
         logger.warning("Passed over %d runs that failed already: %s.", len(failed), listed(failed))
-    clean = sorted((log for log in logs if not log.label and log.succeeded is not False), key=lambda log: log.id)
+    clean = sorted(
+        (log for log in logs if not log.label and log.succeeded is not False), key=lambda log: log.id
+    )
     if unknown := sum(log.succeeded is None for log in clean):
         logger.warning("%d runs don't say whether they succeeded, and are taken as successful.", unknown)
     turns = defaultdict(list)
@@ -69,6 +72,12 @@ def inject(logs: Sequence[Trajectory], per_run: int, seed: int, replay: Replay |
             short.append(log.id)
         made += own
     if short:
-        cause = "replays did not fail with the fault and succeed without it" if replay else "too few steps could take one"
-        logger.warning("%d runs got fewer than %d faults, as %s: %s.", len(short), per_run, cause, listed(short))
+        cause = (
+            "replays did not fail with the fault and succeed without it"
+            if replay
+            else "too few steps could take one"
+        )
+        logger.warning(
+            "%d runs got fewer than %d faults, as %s: %s.", len(short), per_run, cause, listed(short)
+        )
     return made

@@ -12,12 +12,20 @@ _CALL = re.compile(r"^[\w.-]+(?=\(\{)", re.MULTILINE)
 _FIELD = re.compile(r', ?"\w+": ?(?:"[^"\\\n]*"|[\d.]+|true|false)(?=[,}])')
 _SENTENCE_END = re.compile(r"(?<=\n)|(?<=[a-z][.?!] )")
 _PAIRS = [
-    *(("can", "cannot"), ("is", "is not"), ("are", "are not"), ("will", "will not"), ("has", "does not have")),
+    *(
+        ("can", "cannot"),
+        ("is", "is not"),
+        ("are", "are not"),
+        ("will", "will not"),
+        ("has", "does not have"),
+    ),
     *(("yes", "no"), ("true", "false"), ("more", "less"), ("before", "after"), ("all", "some")),
     *(("first", "last"), ("highest", "lowest"), ("correct", "incorrect"), ("available", "unavailable")),
 ]
 _OPPOSITES = dict(_PAIRS) | {second: first for first, second in _PAIRS}
-_POLAR = re.compile(rf"\b(?:{'|'.join(sorted(_OPPOSITES, key=len, reverse=True))})\b(?!['\u2019]| not\b)", re.I | re.A)
+_POLAR = re.compile(
+    rf"\b(?:{'|'.join(sorted(_OPPOSITES, key=len, reverse=True))})\b(?!['\u2019]| not\b)", re.I | re.A
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,11 @@ class Spoiled:
 def _slipped(value: str, dice: Dice) -> str:
     """With one digit changed."""
     place = dice.pick([digit.start() for digit in re.finditer(r"\d", value)])
-    return value[:place] + dice.pick([digit for digit in "123456789" if digit != value[place]]) + value[place + 1 :]
+    return (
+        value[:place]
+        + dice.pick([digit for digit in "123456789" if digit != value[place]])
+        + value[place + 1 :]
+    )
 
 
 def wrong_number(setting: Setting) -> Spoiled | None:

@@ -24,7 +24,9 @@ def assign_folds(logs: Sequence[Trajectory], count: int, seed: int) -> dict[str,
     for log in logs:
         subsets[log.task_id].add(log.subset or "")
     tested = {log.task_id for log in natural(logs)}
-    tasks = sorted(subsets, key=lambda task: (task not in tested, sorted(subsets[task]), digest(f"{seed} {task}")))
+    tasks = sorted(
+        subsets, key=lambda task: (task not in tested, sorted(subsets[task]), digest(f"{seed} {task}"))
+    )
     return {task: index % count for index, task in enumerate(tasks)}
 
 
@@ -48,7 +50,9 @@ def folds_of(corpus: Corpus, logs: Sequence[Trajectory], count: int, seed: int) 
             "Label logs of more tasks, or lower protocol.folds."
         )
     stored = corpus.folds.get(seed, {})
-    if {stored.get(task) for task in tasks} == set(range(count)) and all(log.task_id in stored for log in logs):
+    if {stored.get(task) for task in tasks} == set(range(count)) and all(
+        log.task_id in stored for log in logs
+    ):
         return stored
     if corpus.folds:
         logger.warning(

@@ -108,5 +108,14 @@ def join_folds(recipe: Recipe, logs: Sequence[Trajectory], splits: Splits, out: 
         chosen = read_manifest(folder / "adapter").chosen
         done.append({"seed": seed, "fold": fold, **read_json(folder / _COST_FILE), "chosen": chosen})
     write_systems(out, systems)
-    held_out = [log for log in natural(logs) if splits[recipe.protocol.seeds[0]][log.task_id] in _wanted(recipe)]
-    return metrics_record(recipe.kind, systems, held_out, recipe.record(), folds=done, logs_only_trained_on=len(logs) - len(natural(logs)))
+    held_out = [
+        log for log in natural(logs) if splits[recipe.protocol.seeds[0]][log.task_id] in _wanted(recipe)
+    ]
+    return metrics_record(
+        recipe.kind,
+        systems,
+        held_out,
+        recipe.record(),
+        folds=done,
+        logs_only_trained_on=len(logs) - len(natural(logs)),
+    )

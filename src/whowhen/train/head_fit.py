@@ -1,6 +1,6 @@
 """Fit the head on frozen states. Penalties and the threshold come from folds inside the training logs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,7 +99,10 @@ def _fit(
     logits: list[dict[int, Vector]] = [{} for _ in penalties]
     for fold in sorted({folds[log.task_id] for log in natural(logs)}):
         held = [i for i in everything if folds[logs[i].task_id] == fold and tested[i]]
-        training, validation = problem([i for i in everything if folds[logs[i].task_id] != fold]), problem(held)
+        training, validation = (
+            problem([i for i in everything if folds[logs[i].task_id] != fold]),
+            problem(held),
+        )
         weights = None
         for index, penalty in enumerate(penalties):
             weights = training.solve(penalty, weights)
@@ -146,15 +149,19 @@ def _fit_output(
     return penalties[fit.choice]
 
 
-def fit_ranker(logs: Sequence[Trajectory], settings: HeadSettings, seed: int) -> tuple[Head, Chosen]:
+def fit_ranker(
+    logs: Sequence[Trajectory], settings: HeadSettings, seed: int, questions: Iterable[int] = REACH
+) -> tuple[Head, Chosen]:
     """The structure ranker, and the penalty chosen for each question."""
     ranker, logs = Head(0, common_speakers(logs)), natural(logs)
     folds = assign_folds(logs, settings.inner_folds, seed)
     no_text = [np.zeros((len(log.steps), 0), np.float32) for log in logs]
     penalties = [(0.0, penalty) for penalty in settings.structure_penalties]
     return ranker, {
-        name: {"structure_penalty": _fit_output(ranker, question, logs, no_text, penalties, folds)[1]}
-        for question, name in enumerate(QUESTIONS)
+        QUESTIONS[question]: {
+            "structure_penalty": _fit_output(ranker, question, logs, no_text, penalties, folds)[1]
+        }
+        for question in questions
     }
 
 
@@ -169,8 +176,8 @@ def fit_head(
     novelty = torch.stack([head.novelty(rows).mean() for rows in pooled])
     head.novelty_limit.copy_(novelty.quantile(FAMILIAR_SHARE))
     text, chosen = [head.standardised(rows).numpy() for rows in pooled], {}
-    for question, name in enumerate(QUESTIONS):
+    for name in rankers:
         penalties = [(penalty, rankers[name]["structure_penalty"]) for penalty in settings.text_penalties]
-        best, _ = _fit_output(head, question, logs, text, penalties, folds)
+        best, _ = _fit_output(head, QUESTIONS.index(name), logs, text, penalties, folds)
         chosen[name] = {**rankers[name], "text_penalty": best}
     return head, chosen

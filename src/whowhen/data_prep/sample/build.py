@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from whowhen.data_prep.faults import Replay, with_fault
 from whowhen.data_prep.dice import Dice
+from whowhen.data_prep.faults import Replay, with_fault
 from whowhen.data_prep.sample.pricing import pricing_task
 from whowhen.data_prep.sample.script import Script, Turn
 from whowhen.data_prep.sample.stock import stock_task
@@ -47,11 +47,15 @@ def sample_cases() -> list[Case]:
                     subset="sample",
                     correct_answer=task.answer,
                 )
-                cases.append(Case(_spoil(script, script.replay(blank, ()), log_id, kinds, spoiled), script.replay))
+                cases.append(
+                    Case(_spoil(script, script.replay(blank, ()), log_id, kinds, spoiled), script.replay)
+                )
     return cases
 
 
-def _spoil(script: Script, clean: Trajectory, log_id: str, kinds: Counter[str], spoiled: list[Turn]) -> Trajectory:
+def _spoil(
+    script: Script, clean: Trajectory, log_id: str, kinds: Counter[str], spoiled: list[Turn]
+) -> Trajectory:
     """A decisive fault in a turn not yet `spoiled`, of the kind that `kinds` has least. Adds to both."""
     dice = Dice(f"{log_id}/fault")
     for fault in sorted(dice.shuffled(script.faults(dice)), key=lambda fault: kinds[fault.kind]):

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from string import Formatter
 
-from whowhen.data_prep.faults import Fault
 from whowhen.data_prep.dice import Dice
+from whowhen.data_prep.faults import Fault
 from whowhen.trajectory import Step, Trajectory
 
 Facts = Mapping[str, int]
@@ -88,7 +88,9 @@ class Script:
                 steps.append(Step(turn.agent, _fill(phrasing, facts, right, right)))
             if turn.key:
                 facts[turn.key] = result_of(steps[position].content)
-        return replace(log, steps=tuple(steps), succeeded=result_of(steps[-1].content) == result_of(self.task.answer))
+        return replace(
+            log, steps=tuple(steps), succeeded=result_of(steps[-1].content) == result_of(self.task.answer)
+        )
 
     def faults(self, dice: Dice) -> list[Fault]:
         """A fault for each mistake of each turn. Some may prove harmless."""

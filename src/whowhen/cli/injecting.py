@@ -1,0 +1,47 @@
+"""The command that makes labelled failures."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from whowhen.cli.arguments import DATA_HELP, Agents, Format, Labels
+from whowhen.cli.reading import readable_logs
+from whowhen.data_prep import injection
+from whowhen.data_prep.read_options import ReadOptions
+from whowhen.data_prep.writing import require_new_file, write_logs
+from whowhen.errors import InputError
+from whowhen.report.tables import markdown
+
+logger = logging.getLogger(__name__)
+
+
+def inject(
+    data: Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)],
+    out: Annotated[Path, typer.Option("--out", metavar="FILE", help="A new .jsonl file.")],
+    per_run: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Failures to make from each run, each at its own step.")
+    ] = injection.PER_RUN,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Another seed gives other faults.")] = 0,
+    log_format: Format = None,
+    labels: Labels = None,
+    agents: Agents = None,
+) -> None:
+    """Make synthetic, labelled failures from successful runs."""
+    require_new_file(out)
+    with readable_logs([data], ReadOptions.of(log_format, labels, agents)) as logs:
+        if not (made := injection.inject(logs, per_run, seed, None)):
+            raise InputError(
+                f"{data}: no successful run has an agent's step that could take a fault. "
+                "Pass runs that succeeded and have no label."
+            )
+        write_logs(made, out)
+        kinds = Counter(log.injection.kind for log in made if log.injection)
+        print(markdown(["Fault"], ["Logs"], [[kind, str(count)] for kind, count in kinds.most_common()]))
+        logger.info(
+            "Wrote %d synthetic failures to %s. Their labels are unverified, because nothing was replayed.",
+            len(made),
+            out,
+        )

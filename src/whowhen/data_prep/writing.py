@@ -1,0 +1,28 @@
+"""Write logs as `show --json` prints them, so that they read back the same."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from whowhen.data_prep.labels import LABELS_NAME
+from whowhen.data_prep.records import to_record
+from whowhen.errors import InputError
+from whowhen.files import make_folder, write_jsonl
+from whowhen.trajectory import Trajectory
+
+
+def require_new_file(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path}: already exists, and nothing is overwritten. Name a new file.")
+    if path.suffix.lower() not in (".jsonl", ".json"):
+        raise InputError(f"{path}: would not be read back as JSON Lines. End its name with .jsonl.")
+    if LABELS_NAME.fullmatch(path.name):
+        raise InputError(f"{path}: would be read back as a labels file. Choose another name.")
+
+
+def write_logs(logs: Iterable[Trajectory], path: Path) -> None:
+    require_new_file(path)
+    make_folder(path.parent)
+    try:
+        write_jsonl(path, map(to_record, logs))
+    except OSError as error:
+        raise InputError(f"{path}: can't be written ({error.strerror}). Choose another place.") from None
