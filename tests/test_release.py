@@ -94,6 +94,14 @@ def test_the_manuals_python_example_runs(capsys):
     assert capsys.readouterr().out.splitlines()[1] in ("0", "1")
 
 
+def test_the_manuals_replay_example_runs(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "specialist.md").read_text(), re.DOTALL)
+    exec(code, {})
+    assert capsys.readouterr().out == "True\n"
+    assert [log.injection.verified for log in read_logs("injected.jsonl")] == [True, True]
+
+
 def test_the_wheel_works_outside_the_checkout(tmp_path):
     python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT).ok()
     (wheel,) = tmp_path.glob("*.whl")
