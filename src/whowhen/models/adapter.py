@@ -8,9 +8,11 @@ from typing import Any
 from peft import PeftModel
 from torch import nn
 
+from whowhen import ranks
 from whowhen.data_prep.fitting import Fitter
 from whowhen.models.backbone import Backbone
 from whowhen.models.classifier import ClassifierJudge
+from whowhen.models.cpu_kernels import use_onednn
 from whowhen.models.head import Head
 from whowhen.models.loading import add_lora, fingerprint, load_decoder, load_tokenizer, tuned_layers
 from whowhen.models.manifest import Manifest, load_weights, read_manifest, stored_recipe, write_folder
@@ -46,6 +48,8 @@ class Adapter:
 def load_backbone(recipe: Recipe, cache: StateCache) -> Backbone:
     decoder = load_decoder(recipe)
     split = tuned_layers(recipe, decoder.config).start
+    if not ranks.launched():  # DeepSpeed has its own way with linear layers
+        use_onednn(decoder)
     return Backbone(decoder, recipe.head.layers, split, fingerprint(recipe), cache)
 
 

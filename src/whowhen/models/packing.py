@@ -9,9 +9,20 @@ from torch import Tensor, nn
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from whowhen.models.cpu_kernels import LONGEST, blocked_attention
+
 # Attention is all that mixes tokens in these, so keeping it within a sequence keeps sequences apart.
 ARCHITECTURES = ("llama", "qwen2", "qwen3")
 PACKED = "whowhen_packed"
+
+
+def _of_one(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
+) -> Tensor:
+    plain = mask is None and query.shape[2] == key.shape[2] <= LONGEST and not options.get("dropout")
+    if plain and query.is_cpu and value.dtype == torch.bfloat16:
+        return blocked_attention(query, key, value, options["scaling"])
+    return sdpa_attention_forward(module, query, key, value, mask, **options)[0]
 
 
 def _attention(
@@ -24,11 +35,9 @@ def _attention(
     **options: Any,
 ) -> tuple[Tensor, None]:
     if len(lengths) < 2:
-        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+        return _of_one(module, query, key, value, attention_mask, **options), None
     parts = zip(*(whole.split(list(lengths), dim=2) for whole in (query, key, value)), strict=True)
-    return torch.cat(
-        [sdpa_attention_forward(module, q, k, v, None, **options)[0] for q, k, v in parts], 1
-    ), None
+    return torch.cat([_of_one(module, q, k, v, None, **options) for q, k, v in parts], 1), None
 
 
 AttentionInterface.register(PACKED, _attention)
