@@ -188,3 +188,9 @@ def test_a_damaged_log_gives_a_sound_result_or_a_message(tmp_path, changes, step
     else:
         assert log.id and all(step.agent for step in log.steps)
         assert log.label is None or 0 <= log.label.step < len(log.steps)
+
+
+def test_a_warning_about_many_logs_is_given_once(tmp_path):
+    rows = [record(id=str(number), mistake_step=None) for number in range(50)]
+    (warning,) = whowhen("show", write_rows(tmp_path / "logs.jsonl", rows)).ok().err.splitlines()
+    assert "line 1: " in warning and warning.endswith("The same goes for 49 more.")

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -76,6 +77,14 @@ class Remarks:
             if self.refusals is None:
                 raise
             self.refusals.append(str(error))
+
+    def brief(self) -> Iterator[str]:
+        """The notes, but one that is made of many places is given once."""
+        alike = defaultdict(list)
+        for note in self.notes:
+            alike[note.partition(": ")[2] or note].append(note)
+        for notes in alike.values():
+            yield from notes if len(notes) < 4 else [f"{notes[0]} The same goes for {len(notes) - 1} more."]
 
 
 def fields_of(value: Any, place: str, what: str) -> dict[str, Any]:

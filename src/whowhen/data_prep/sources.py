@@ -203,7 +203,7 @@ class _Reader:
             notes.append(f"Passed over files of another type: {listed(self._skipped)}.")
         if unread := sorted(self.remarks.unread_keys):
             notes.append(f"{source}: these keys of steps were not read: {listed(unread)}.")
-        for note in notes:
+        for note in self.remarks.brief():
             logger.warning("%s", note)
         return logs
 
