@@ -83,7 +83,8 @@ def test_killed_ranks_resume(alone, tmp_path, launcher, settings):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.002)
     assert not (out / "table.md").exists()
-    whowhen(*alone[0], "--out", out).refused("was saved by 2 cpu ranks", "Launch it as before")
+    single = whowhen(*alone[0], "--out", out)
+    assert single.code == 2 and "was saved by 2 cpu ranks" in single.err.splitlines()[-1]
     assert "Resuming from" in launch(launcher, *command).ok().err
     assert_close_runs(out, expected)
 
