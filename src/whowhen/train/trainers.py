@@ -123,8 +123,11 @@ def run_trainer(trainer: Checkpointing, training: Training, stage: str) -> Histo
     trainer.checkpoints = training.folder / UNFINISHED / stage.lower()
     zero = f" under ZeRO-{zero_settings(hardware)['stage']}" if hardware.deepspeed else ""
     trainer.layout = f"{ranks.count()} {trainer.args.device.type} ranks in {dtype}{zero}"
+    checkpoint = ranks.on_first(trainer.latest_checkpoint)
+    if checkpoint:
+        trainer.args.eval_on_start = False  # or resuming would add a point to the validation curve
     with redirect_stdout(sys.stderr):  # where DeepSpeed and some reporters chatter
-        trainer.train(ranks.on_first(trainer.latest_checkpoint))
+        trainer.train(checkpoint)
         if trainer.is_deepspeed_enabled:
             _take_from_deepspeed(trainer.model_wrapped, weights)
     if not all(weight.isfinite().all() for weight in weights):
