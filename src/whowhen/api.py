@@ -42,12 +42,19 @@ def read_logs(
 
     `format` overrides recognition, `labels` names a labels file, and `agents` maps old names to new ones.
     """
-    return read_corpus(source, ReadOptions(format, Path(labels) if labels else None, agents or {})).logs
+    return read_corpus(source, ReadOptions(format, [Path(labels)] if labels else (), agents or {})).logs
+
+
+def _listed(logs: Iterable[Trajectory]) -> list[Trajectory]:
+    own = list(logs) if isinstance(logs, Iterable) else None
+    if own is not None and all(isinstance(log, Trajectory) for log in own):
+        return own
+    raise TypeError("logs should be a list of Trajectory, such as whowhen.read_logs returns")
 
 
 def write_logs(logs: Iterable[Trajectory], path: str | Path) -> None:
     """Write a new JSON Lines file that reads back as the same logs."""
-    writing.write_logs(logs, Path(path).expanduser())
+    writing.write_logs(_listed(logs), Path(path).expanduser())
 
 
 def inject(
@@ -64,13 +71,15 @@ def inject(
     """
     if per_run < 1:
         raise InputError(f"per_run is {per_run}. Pass 1 or more.")
-    return injection.inject(list(logs), per_run, seed, replay)
+    return injection.inject(_listed(logs), per_run, seed, replay)
 
 
 def confirm(log: Trajectory, step: int, correction: str, replay: Replay) -> bool:
     """Whether the replay fails from this step as it is, and succeeds with `correction` as its content."""
     if step not in range(len(log.steps)):
         raise InputError(f"{log.id}: has no step {step!r}. Pass one from 0 to {len(log.steps) - 1}.")
+    if not isinstance(correction, str):
+        raise TypeError(f"correction should be the step's new text, not a {type(correction).__name__}")
     suspect = log.steps[step]
     return failure_at(replay, log, step, suspect, replace(suspect, content=correction)) is not None
 

@@ -59,9 +59,9 @@ def _claim(out: Path, job: dict[str, Any], held: ExitStack) -> None:
     stored = read_json(path)
     check_format(path, stored, RUN_FORMAT)
     if key := _difference(_deciding(stored, path), _deciding(job, path)):
+        cause = "the logs or labels have changed" if key == "data" else "differs from this command's"
         raise InputError(
-            f"{path}, key {key}: differs from this command's, and nothing is overwritten. "
-            "Pass a new folder as --out."
+            f"{path}, key {key}: {cause}, and nothing is overwritten. Pass a new folder as --out."
         )
     try:
         fcntl.flock(held.enter_context(path.open()), fcntl.LOCK_EX | fcntl.LOCK_NB)

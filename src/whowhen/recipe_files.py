@@ -41,7 +41,8 @@ def _override(settings: dict[str, Any], override: str) -> None:
     key, equals, value = override.partition("=")
     if not equals:
         raise InputError(
-            f"{override!r} is not an override. Write KEY=VALUE, as in training.num_train_epochs=2."
+            f"{override!r} is not an override. Write KEY=VALUE, as in training.num_train_epochs=2, "
+            "or put --data before a path."
         )
     *sections, name = key.strip().split(".")
     for section in sections:

@@ -72,6 +72,24 @@ def test_bad_input_is_refused_and_nothing_is_lost(runs, data, tmp_path):
     assert list(tmp_path.iterdir()) == [runs]
 
 
+def test_faults_are_not_made_twice_in_one_folder(runs, tmp_path):
+    whowhen("inject", tmp_path, "--out", tmp_path / "a.jsonl").ok()
+    whowhen("inject", tmp_path, "--out", tmp_path / "b.jsonl").refused("another --seed")
+    whowhen("inject", tmp_path, "--out", tmp_path / "b.jsonl", "--seed", 1).ok()
+    assert len(api.read_logs(tmp_path)) == 14 + 2 * 28
+
+
+def test_logs_that_would_not_read_back_are_not_written(runs, tmp_path):
+    log, path = api.read_logs(runs)[0], tmp_path / "out.jsonl"
+    for logs in ([log, log], [replace(log, label=api.Label("user", 8))], [replace(log, steps=())]):
+        with pytest.raises(InputError, match="order-0"):
+            api.write_logs(logs, path)
+    for slip in (log, "logs"):
+        with pytest.raises(TypeError, match="list of Trajectory"):
+            api.write_logs(slip, path)
+    assert not path.exists()
+
+
 def test_only_faults_that_a_replay_shows_to_matter_are_kept(runs):
     def replay(log, first):
         """Only the refund itself matters."""

@@ -43,7 +43,8 @@ def test_it_reports_an_estimate_and_then_trains_on_everything(specialist, data, 
     assert whowhen(*command).ok().out == out and snapshot(tmp_path / "model") == before
     publish = ("--repo", "a/b", "--base-model", "a/base", "--dry-run", "--out", tmp_path / "staged")
     whowhen("publish", tmp_path / "model", *publish).ok()
-    assert "commonest step" in (tmp_path / "staged" / "README.md").read_text()
+    card = (tmp_path / "staged" / "README.md").read_text()
+    assert "commonest step" in card and "LoRA weights are untrained" in card
 
 
 def test_it_says_when_a_constant_is_as_good(specialist, tmp_path):
@@ -57,6 +58,7 @@ def test_too_few_tasks_give_a_model_and_a_warning(specialist, tmp_path):
     data = write_rows(tmp_path / "logs.jsonl", marked_records(3))
     result = whowhen("train", specialist, "--data", data, "--out", tmp_path / "model").ok()
     assert "No estimate" in result.err and not result.out and manifest(tmp_path / "model")["logs"] == 6
+    assert len(api.read_logs(tmp_path)) == 6  # the model beside the logs is not taken for logs
 
 
 def test_injected_faults_are_trained_on_but_never_tested_on(specialist, mixed, tmp_path):
@@ -67,6 +69,9 @@ def test_injected_faults_are_trained_on_but_never_tested_on(specialist, mixed, t
         log.id for log in logs if not log.injection
     }
     folds = json.loads((tmp_path / "run.json").read_text())["folds"]["0"]
+    card = ("--repo", "a/b", "--base-model", "a/base", "--dry-run", "--out", tmp_path / "staged")
+    whowhen("publish", tmp_path / "folds/seed-0-fold-0/adapter", *card).ok()
+    assert "no replay verified" in (tmp_path / "staged" / "README.md").read_text()
     for fold in range(5):
         trained = manifest(tmp_path / "folds" / f"seed-0-fold-{fold}" / "adapter")
         assert trained["logs"] == sum(folds[log.task_id] != fold for log in logs)

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import sys
+from functools import partial
 from importlib.metadata import version
 from typing import Annotated
 
@@ -11,24 +12,26 @@ import typer
 
 from whowhen import ranks
 from whowhen.cli import experiments, injecting, logs, publishing, results, upstream
+from whowhen.cli.command import Command
 from whowhen.errors import InputError
 from whowhen.report.text import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command("run")(experiments.run)
-app.command("prepare")(experiments.prepare)
-app.command("train")(experiments.train)
-app.command("eval")(results.evaluate)
-app.command("score")(results.score)
-app.command("report")(results.report)
-app.command("attribute")(logs.attribute)
-app.command("show")(logs.show)
-app.command("inject")(injecting.inject)
-app.command("publish")(publishing.publish)
-app.command("export")(publishing.export)
+_command = partial(app.command, cls=Command)
+_command("run")(experiments.run)
+_command("prepare")(experiments.prepare)
+_command("train")(experiments.train)
+_command("eval")(results.evaluate)
+_command("score")(results.score)
+_command("report")(results.report)
+_command("attribute")(logs.attribute)
+_command("show")(logs.show)
+_command("inject")(injecting.inject)
+_command("publish")(publishing.publish)
+_command("export")(publishing.export)
 # Reached through the launchers in eval/.
-app.command("paper-inference", hidden=True)(upstream.inference)
-app.command("paper-evaluate", hidden=True)(upstream.evaluate)
+_command("paper-inference", hidden=True)(upstream.inference)
+_command("paper-evaluate", hidden=True)(upstream.evaluate)
 
 
 def _print_version(asked: bool) -> None:

@@ -60,11 +60,11 @@ Format = Annotated[
     ),
 ]
 Labels = Annotated[
-    Path | None,
+    list[Path] | None,
     typer.Option(
         "--labels",
         metavar="FILE",
-        help="Labels and tasks, as JSON Lines. Default: labels.jsonl beside the logs.",
+        help="Labels and tasks, as JSON Lines. Repeatable. Default: labels.jsonl beside the logs.",
         rich_help_panel=_READING,
     ),
 ]

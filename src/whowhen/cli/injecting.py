@@ -37,6 +37,10 @@ def inject(
                 f"{data}: no successful run has an agent's step that could take a fault. "
                 "Pass runs that succeeded and have no label."
             )
+        if {log.id for log in made} & {log.id for log in logs}:
+            raise InputError(
+                f"{data}: already holds the faults of seed {seed}. Pass another --seed for more."
+            )
         write_logs(made, out)
         kinds = Counter(log.injection.kind for log in made if log.injection)
         print(markdown(["Fault"], ["Logs"], [[kind, str(count)] for kind, count in kinds.most_common()]))

@@ -27,7 +27,7 @@ def _replayed(replay: Replay, log: Trajectory, position: int, step: Step) -> Tra
     if not isinstance(run, Trajectory) or run.succeeded is None:
         raise TypeError("replay should return a Trajectory whose `succeeded` is True or False")
     if tuple(run.steps[: len(start)]) != start:
-        raise ValueError(f"{log.id}: replay should return the {len(start)} steps it was given, then the rest")
+        raise ValueError(f"{log.id}: replay should return the steps it was given, then the rest")
     return run
 
 

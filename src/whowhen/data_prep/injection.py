@@ -48,12 +48,12 @@ def _faults(log: Trajectory, turns: Turns, used: Counter[str], dice: Dice) -> It
 
 def inject(logs: Sequence[Trajectory], per_run: int, seed: int, replay: Replay | None) -> list[Trajectory]:
     if failed := [log.id for log in logs if log.label or log.succeeded is False]:
-        logger.warning("Passed over %d runs that failed already: %s.", len(failed), listed(failed))
+        logger.warning("Passed over runs that failed already: %s.", listed(failed))
     clean = sorted(
         (log for log in logs if not log.label and log.succeeded is not False), key=lambda log: log.id
     )
     if unknown := sum(log.succeeded is None for log in clean):
-        logger.warning("%d runs don't say whether they succeeded, and are taken as successful.", unknown)
+        logger.warning("No outcome is stated for %d of the runs. They are taken as successful.", unknown)
     turns = defaultdict(list)
     for log in clean:
         for step in log.steps:
@@ -77,7 +77,5 @@ def inject(logs: Sequence[Trajectory], per_run: int, seed: int, replay: Replay |
             if replay
             else "too few steps could take one"
         )
-        logger.warning(
-            "%d runs got fewer than %d faults, as %s: %s.", len(short), per_run, cause, listed(short)
-        )
+        logger.warning("Fewer than %d faults for %s, as %s.", per_run, listed(short), cause)
     return made

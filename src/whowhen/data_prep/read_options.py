@@ -11,11 +11,13 @@ from whowhen.trajectory import Trajectory
 @dataclass(frozen=True)
 class ReadOptions:
     format: str | None = None  # None: recognise each file's own
-    labels: Path | None = None  # read in place of the labels files that lie beside the logs
+    labels: Sequence[Path] = ()  # read in place of the labels files that lie beside the logs
     agents: Mapping[str, str] = field(default_factory=dict)  # old name, new name
 
     @classmethod
-    def of(cls, format: str | None, labels: Path | None, agents: Sequence[str] | None) -> "ReadOptions":
+    def of(
+        cls, format: str | None, labels: Sequence[Path] | None, agents: Sequence[str] | None
+    ) -> "ReadOptions":
         """From `--format`, `--labels` and each `--agent OLD=NEW`."""
         names: dict[str, str] = {}
         for pair in agents or ():
@@ -24,7 +26,7 @@ class ReadOptions:
                 raise InputError(f"--agent: {pair!r} is not a renaming. Write OLD=NEW.")
             if names.setdefault(old.casefold(), new) != new:
                 raise InputError(f"--agent: {old!r} gets two new names. Keep one.")
-        return cls(format, labels, names)
+        return cls(format, labels or (), names)
 
 
 def renamed(log: Trajectory, agents: Mapping[str, str]) -> Trajectory:

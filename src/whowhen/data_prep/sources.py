@@ -42,6 +42,17 @@ def _is_labels(path: str | Path) -> bool:
     return bool(LABELS_NAME.fullmatch(Path(path).name))
 
 
+def _is_output(folder: Path) -> bool:
+    """Whether whowhen wrote this folder. A user's log may be called run.json too."""
+    parts = ("table.md", "unfinished", "folds", "estimate")
+    job = (folder / "run.json").is_file() and any((folder / name).exists() for name in parts)
+    return (
+        job
+        or (folder / "whowhen.json").is_file()
+        or all((folder / f"report.{end}").is_file() for end in ("md", "json"))
+    )
+
+
 def _labels_in(folder: Path) -> list[LabelsFile]:
     """NAME.labels.jsonl is about the log file NAME if there is one. Any other is about the whole folder."""
     entries = _entries(folder)
@@ -88,12 +99,12 @@ class _Reader:
         self.options, self.remarks = options or ReadOptions(), remarks
         self.format = format_name(self.options.format)
         self.folds: dict[int, dict[str, int]] = {}
-        self._chosen = [LabelsFile(self.options.labels.expanduser())] if self.options.labels else []
+        self._chosen = [LabelsFile(path.expanduser()) for path in self.options.labels]
         self._beside: dict[Path, LabelsFile] = {}
         self._listings: dict[Path, list[LabelsFile]] = {}
         self._skipped: list[str] = []
-        if self._chosen and not self._chosen[0].path.exists():
-            raise InputError(f"{self._chosen[0].path}: no such file. Pass a labels file as --labels.")
+        if absent := [file.path for file in self._chosen if not file.path.exists()]:
+            raise InputError(f"{absent[0]}: no such file. Pass a labels file as --labels.")
 
     def _labels(self, folder: Path) -> list[LabelsFile]:
         if folder not in self._listings:
@@ -110,7 +121,9 @@ class _Reader:
             if _is_labels(entry) or (chosen and entry.exists() and entry.resolve() in chosen):
                 continue
             with self.remarks.tolerated():
-                if entry.is_dir() and entry.resolve() not in above:
+                if _is_output(entry):
+                    self.remarks.notes.append(f"{entry}: holds a model or results, so it was passed over.")
+                elif entry.is_dir() and entry.resolve() not in above:
                     found += self._walk(entry, f"{name}{entry.name}/", above)
                 elif not LOG_SUFFIX.search(entry.name):
                     self._skipped.append(str(entry))

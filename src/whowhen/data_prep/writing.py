@@ -1,6 +1,7 @@
 """Write logs as `show --json` prints them, so that they read back the same."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from whowhen.data_prep.labels import LABELS_NAME
@@ -19,8 +20,16 @@ def require_new_file(path: Path) -> None:
         raise InputError(f"{path}: would be read back as a labels file. Choose another name.")
 
 
-def write_logs(logs: Iterable[Trajectory], path: Path) -> None:
+def write_logs(logs: Sequence[Trajectory], path: Path) -> None:
     require_new_file(path)
+    counts = Counter(log.id for log in logs)
+    for log in logs:
+        if counts[log.id] > 1:
+            raise InputError(f"{path}: {counts[log.id]} logs have the id {log.id!r}. Give each its own.")
+        if (log.label.step if log.label else 0) not in range(len(log.steps)):
+            raise InputError(
+                f"{path}: the log {log.id!r} has no steps, or its label is outside them. Mend it."
+            )
     make_folder(path.parent)
     try:
         write_jsonl(path, map(to_record, logs))

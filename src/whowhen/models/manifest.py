@@ -45,6 +45,8 @@ class Manifest(BaseModel):
     validation_rewards: dict[int, float] = {}
     grpo_weight_change: float | None = None  # as a share of the LoRA weights' norm
     logs: int
+    synthetic_logs: int = 0  # of `logs`
+    unverified_logs: int = 0  # of those, with an injected fault that no replay verified
     data_hash: str
     task_marks: list[str]
     step_counts: dict[str, dict[int, int]]  # subset, labelled step, logs: for the commonest-step baseline

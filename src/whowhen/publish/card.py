@@ -66,9 +66,7 @@ def model_card(
     evidence: Evidence | None,
 ) -> str:
     generator, subsets = recipe.kind == "generator", manifest.step_counts.keys()
-    synthetic = _SAMPLE_SUBSET in subsets or bool(
-        evidence and evidence.cross_validated and evidence.synthetic
-    )
+    tuned = bool(manifest.losses or manifest.rewards)
     metadata = ModelCardData(
         base_model=listing.base,
         base_model_relation="adapter",
@@ -76,7 +74,12 @@ def model_card(
         license=listing.licence,
         datasets=[who_and_when.HUB_REPO] if _has_who_and_when(subsets) else None,
         pipeline_tag="text-generation" if generator else None,
-        tags=["whowhen", "lora", "failure-attribution", *["synthetic-data"] * synthetic],
+        tags=[
+            "whowhen",
+            *["lora"] * tuned,
+            "failure-attribution",
+            *["synthetic-data"] * bool(manifest.synthetic_logs),
+        ],
         model_name=listing.repo.partition("/")[2] if evidence else None,
         eval_results=_eval_results(evidence) if evidence else None,
     )
@@ -93,7 +96,7 @@ def model_card(
         generator=generator,
         evidence=evidence,
         tables=evidence and re.sub("^## ", "### ", evidence.tables, flags=re.MULTILINE),
-        synthetic=synthetic,
+        tuned=tuned,
         trained_on_who_and_when=_has_who_and_when(subsets),
         tested_on_who_and_when=evidence and _has_who_and_when([row.subset for row in evidence.figures]),
         trained_on_own_logs=bool(subsets - {*who_and_when.SUBSETS, _SAMPLE_SUBSET}),

@@ -134,8 +134,10 @@ def verdicts(metrics: Row) -> str:
             gain, rival = row["step_gain_over"][name], name.replace("_", " ")
             if gain["gain"] <= 0:
                 finding = f"does NOT beat the {rival}"
+            elif gain["interval"][0] <= 0:
+                finding = f"leads the {rival}, but only within noise"
             else:
-                finding = f"beats the {rival}" + ", but within noise" * (gain["interval"][0] <= 0)
+                finding = f"beats the {rival}"
             lines.append(f"On {escaped(row['subset'])}, {row['strategy']}, it {finding}: {gain_text(gain)}.")
     return "\n".join(lines)
 

@@ -28,7 +28,10 @@ def _label(log: Trajectory) -> list[str]:
     if log.label is None:
         return []
     reason = f": {_excerpt(log.label.reason, 300)}" if log.label.reason else ""
-    return [f"  Label: step {log.label.step}, {_excerpt(log.label.agent, 80)}{reason}"]
+    lines = [f"  Label: step {log.label.step}, {_excerpt(log.label.agent, 80)}{reason}"]
+    if not same_agent(log.label.agent, speaker := log.steps[log.label.step].agent):
+        lines.append(f"  But that step is by {_excerpt(speaker, 80)}. Steps count from 0.")
+    return lines
 
 
 def log_text(log: Trajectory) -> str:

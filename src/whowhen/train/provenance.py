@@ -29,6 +29,8 @@ def manifest_for(
         chosen=chosen,
         losses=[],
         logs=len(logs),
+        synthetic_logs=sum(log.synthetic for log in logs),
+        unverified_logs=sum(not log.injection.verified for log in logs if log.injection),
         data_hash=data_hash(logs),
         task_marks=sorted({mark for log in logs for mark in task_marks(log)}),
         step_counts=step_counts(logs),
