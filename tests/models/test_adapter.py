@@ -5,7 +5,7 @@ import pytest
 import torch
 from peft import PeftModel
 from safetensors.torch import load_file, save_file
-from support import make_model, new_process, plain_log, whowhen
+from support import make_model, new_process, plain_log, python, whowhen
 from transformers import AutoModel
 
 from whowhen import load_model, read_logs
@@ -105,3 +105,12 @@ def test_other_base_weights_are_refused(copy, tmp_path):
 def test_a_missing_adapter_is_refused(tmp_path):
     whowhen("attribute", "sample", "--model", tmp_path / "absent").refused("absent", "no such model")
     whowhen("attribute", "sample", "--model", tmp_path).refused(tmp_path, "not an adapter")
+
+
+def test_loading_fetches_no_kernel_from_the_hub(adapter, generator):
+    code = (
+        "import sys, kernels, whowhen; "
+        "kernels.get_kernel = kernels.kernelize = lambda *a, **k: print('fetched'); "
+        "whowhen.load_model(sys.argv[1]); whowhen.load_model(sys.argv[2]); print('loaded')"
+    )
+    assert python("-c", code, adapter, generator).ok().out == "loaded\n"

@@ -27,8 +27,8 @@ class Corpus:
         logs = sorted((log for log in self.logs if log.label), key=lambda log: log.id)
         if not logs:
             raise InputError(
-                f"{self.source}: no log has a label. Mark steps on the page that `whowhen show --html` writes and "
-                "pass its export as --labels, or add `mistake_step`, counted from 0, to each log."
+                f"{self.source}: no log has a label. Mark steps on the page of `whowhen show --html` "
+                "and pass its export as --labels, or add `mistake_step`, counted from 0, to each log."
             )
         for finding in audit(self.logs):
             logger.warning("%s", finding)

@@ -6,8 +6,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 import torch
 import transformers
@@ -35,8 +38,13 @@ from whowhen.recipe import Recipe
 if TYPE_CHECKING:
     from peft import PeftModel
 
-# PEFT imports bitsandbytes, which then misses a kernel that `_load_frozen` switches off anyway.
-logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+
+def _import_bitsandbytes() -> None:
+    """PEFT imports it wherever it is installed, and on some processors it then fetches code from the Hub."""
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    if find_spec("bitsandbytes"):
+        with patch("kernels.get_kernel", None):
+            import_module("bitsandbytes")
 
 
 def _without_bar(factory: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -155,6 +163,7 @@ def fingerprint(recipe: Recipe) -> str:
 
 
 def _load_frozen(auto_class: Any, recipe: Recipe, **options: Any) -> PreTrainedModel:
+    _import_bitsandbytes()
     device, dtype = device_and_dtype(recipe.hardware)
     if recipe.hardware.quantization == "nf4":
         options["quantization_config"] = BitsAndBytesConfig(
@@ -169,6 +178,7 @@ def _load_frozen(auto_class: Any, recipe: Recipe, **options: Any) -> PreTrainedM
             config=config,
             dtype=dtype,
             use_safetensors=True,
+            use_kernels=False,  # they are code from the Hub
             output_loading_info=True,
             **options,
             **_options(recipe),
