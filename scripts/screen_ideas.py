@@ -9,7 +9,6 @@ import argparse
 import json
 import logging
 import re
-import zlib
 from dataclasses import replace
 from functools import cache
 from itertools import product
@@ -22,6 +21,7 @@ from scipy.special import log_softmax
 import whowhen
 from whowhen import Step
 from whowhen.data_prep.fitting import Fitter
+from whowhen.data_prep.overlap import overlap
 from whowhen.data_prep.records import digest
 from whowhen.data_prep.splits import assign_folds
 from whowhen.data_prep.structure import common_speakers, structure
@@ -98,27 +98,6 @@ def similarity(rows):
             *(cosines[:, -1] * (np.arange(count) < count - 1), cosines.mean(axis=1)),
         ]
     )
-
-
-@cache
-def overlap(log):
-    words = [set(re.findall(r"\w{3,}|\d+", step.content.lower())) for step in log.steps]
-    task = set(re.findall(r"\w{3,}|\d+", log.task.lower()))
-    rows, seen, past = [], set(task), log.task.encode()
-    for n, (own, step) in enumerate(zip(words, log.steps, strict=True)):
-        new, later, text = own - seen, set().union(*words[n + 1 :]), step.content.encode()[:8000]
-        surprisal = (len(zlib.compress(past + text)) - len(zlib.compress(past))) / (len(text) + 20)
-        numbers = {word for word in new if word[0].isdigit()}
-        final = set().union(*words[max(n + 1, len(words) - 2) :])
-        rows.append(
-            [
-                *(len(own & other) / (len(own) + 1) for other in (task, words[n - 1] if n else task, new)),
-                *(len(new & later) / (len(new) + 1), np.log1p(len(new & final)) / 2),
-                *(np.log1p(len(numbers)) / 2, float(bool(numbers & final)), 2 * surprisal),
-            ]
-        )
-        seen, past = seen | own, (past + text)[-24000:]
-    return np.array(rows)
 
 
 class Targets(Problem):
@@ -202,7 +181,7 @@ def features_of(ideas, training):
         rows = (states(log) - mean) / scale
         light = [structure(Excerpt.of(log), speakers), rows @ directions]
         light += [similarity(rows)] if "state_similarity" in ideas else []
-        light += [overlap(log)] if "word_overlap" in ideas else []
+        light += [overlap(Excerpt.of(log))] if "word_overlap" in ideas else []
         rows = unit(rows) * backbone.width**0.5 if "unit_length" in ideas else rows
         if "speaker_centring" in ideas:
             same = np.array([[a.speaker == b.speaker for a in log.steps] for b in log.steps], np.float32)
