@@ -42,7 +42,33 @@ Resumable = Annotated[
     Path | None, typer.Option("--out", metavar="DIR", help="A new folder, or this command's own to resume.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+Html = Annotated[
+    Path | None,
+    typer.Option("--html", metavar="FILE", help="Also write an offline page, to read and label runs."),
+]
 Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help=DATA_HELP)]
 Ids = Annotated[
     list[str] | None, typer.Option("--id", metavar="ID", help="Only the log with this id. Repeatable.")
+]
+
+_READING = "Reading logs"
+
+Format = Annotated[
+    str | None,
+    typer.Option(
+        "--format", metavar="NAME", help="Default: recognised from the content.", rich_help_panel=_READING
+    ),
+]
+Labels = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--labels",
+        metavar="FILE",
+        help="Labels and tasks, as JSON Lines. Repeatable. Default: labels.jsonl beside the logs.",
+        rich_help_panel=_READING,
+    ),
+]
+Agents = Annotated[
+    list[str] | None,
+    typer.Option("--agent", metavar="OLD=NEW", help="Rename an agent. Repeatable.", rich_help_panel=_READING),
 ]
