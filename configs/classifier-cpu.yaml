@@ -12,6 +12,8 @@ input:
 
 head:
   layers: [10, 15, 20]
+  word_overlap: true
+  context_size: 8
 
 lora:
   last_layers: 4
@@ -26,4 +28,3 @@ training:
 protocol:
   folds: 5
   seeds: [0]
-  strategies: [all_at_once, step_by_step, binary_search]

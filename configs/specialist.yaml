@@ -2,7 +2,11 @@
 extends: classifier-cpu
 data:
 
-# So few labels can fit the head, but not LoRA.
+# So few labels can fit a plain linear head, but not LoRA.
+head:
+  word_overlap: false
+  context_size: 0
+
 training:
   num_train_epochs: 0
 

@@ -89,6 +89,8 @@ class HeadSettings(Section):
     text_penalties: Several[Positive] = [100.0, 300.0, 1000.0, 3000.0, 10000.0, 100000.0]
     structure_penalties: Several[Positive] = [0.3, 1.0, 3.0, 10.0, 30.0]
     inner_folds: Annotated[Count, Field(ge=2)] = 4
+    word_overlap: bool = True
+    context_size: Annotated[Whole, Field(le=1024)] = 8
 
 
 class LoraSettings(Section):

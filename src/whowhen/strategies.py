@@ -7,7 +7,7 @@ from typing import Protocol
 from whowhen.errors import InputError
 from whowhen.trajectory import Attribution, Excerpt, Trajectory, same_agent
 
-SUSPECT_MASS = 0.8
+COVERAGE = 0.8  # how often the suspects should hold the decisive step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +26,7 @@ class Choice(Reply):
     step: int | None
     agent: str | None = None
     scores: Sequence[float] | None = None
+    suspects: Sequence[int] | None = None  # from a judge that has calibrated them
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Finding:
     replies: Sequence[Reply]
     scores: Sequence[float] | None
     agent: str | None = None
+    suspects: Sequence[int] | None = None
     cause: str | None = None
 
 
@@ -67,7 +69,7 @@ def all_at_once(log: Excerpt, judge: Judge) -> Finding:
     choice = judge.which_step(log)
     if choice.step is not None and choice.step not in range(len(log.steps)):
         return Finding(None, [choice], None, cause="named a step outside the log")
-    return Finding(choice.step, [choice], choice.scores, choice.agent)
+    return Finding(choice.step, [choice], choice.scores, choice.agent, choice.suspects)
 
 
 def _walk(log: Excerpt, judge: Judge, steps: Sequence[int]) -> Finding:
@@ -137,11 +139,16 @@ def ranking(step: int | None, scores: Sequence[float]) -> list[int]:
     return sorted(range(len(scores)), key=lambda index: (index != step, -scores[index]))
 
 
-def _suspects(step: int | None, scores: Sequence[float]) -> tuple[int, ...]:
-    suspects, wanted = [], SUSPECT_MASS * sum(scores)
-    for index in ranking(step, scores):
+def _suspects(found: Finding) -> tuple[int, ...] | None:
+    """The judge's own, or else the likeliest steps that hold most of the scores."""
+    if found.suspects is not None:
+        return tuple(found.suspects)
+    if found.scores is None:
+        return None
+    suspects, wanted = [], COVERAGE * sum(found.scores)
+    for index in ranking(found.step, found.scores):
         suspects.append(index)
-        wanted -= scores[index]
+        wanted -= found.scores[index]
         if wanted <= 0:
             break
     return tuple(suspects)
@@ -162,7 +169,7 @@ def search(log: Trajectory, judge: Judge, strategy: str, show_answer: bool = Fal
         reason=None if found.step is None else last.reason,
         tokens=sum(reply.tokens for reply in found.replies),
         scores=None if found.scores is None else tuple(found.scores),
-        suspects=None if found.scores is None else _suspects(found.step, found.scores),
+        suspects=_suspects(found),
         unfamiliar=last.unfamiliar,
         shortened=None if last.shortened is None else any(reply.shortened for reply in found.replies),
         cause=last.cause or found.cause if found.step is None else None,

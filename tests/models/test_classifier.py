@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import FAULT, STRATEGIES, plain_log, steps
+from support import FAULT, STRATEGIES, marked_records, plain_log, steps, whowhen, write_rows
 
-from whowhen import Label, Step, load_model, read_logs
+from whowhen import Label, load_model, read_logs
 from whowhen.models.adapter import load_adapter
 from whowhen.strategies import search
 from whowhen.trajectory import Excerpt
@@ -104,8 +104,33 @@ def test_every_step_gets_a_score_at_any_length(loaded, length, strategy):
     assert answer.step is None or answer.suspects[0] == answer.step
 
 
-def test_a_log_unlike_the_training_logs_is_flagged(loaded, data):
-    flags = [search(log, loaded.judge(), "all_at_once").unfamiliar for log in read_logs(data)]
-    assert sum(flags) < len(flags) / 3
-    strange = plain_log(1, steps=(Step("机器人", "ЖЖЖ ЩЩЩ ЮЮЮ"),) * 5)
-    assert search(strange, loaded.judge(), "all_at_once").unfamiliar is True
+def test_a_log_unlike_the_training_logs_is_flagged_and_told_the_cure(adapter, tmp_path):
+    strange = {"id": "strange", "history": [{"name": "机器人", "content": "ЖЖЖ ЩЩЩ ЮЮЮ"}] * 5}
+    path = write_rows(tmp_path / "logs.jsonl", [*marked_records(20)[24:], strange])
+    *flags, last = (
+        row["unfamiliar"] for row in whowhen("attribute", path, "--model", adapter, "--json").rows()
+    )
+    assert sum(flags) < len(flags) / 4 and last is True
+    text = whowhen("attribute", path, "--model", adapter).ok().out
+    assert text.count("guarantee is off") == text.count("whowhen train specialist") == sum(flags) + 1
+    assert text.count("80% of the time") == len(flags) - sum(flags)
+
+
+def test_the_flag_follows_a_logs_content_and_not_its_format(adapter, data, tmp_path):
+    log = read_logs(data)[0]
+    messages = [{"role": "assistant", "name": step.agent, "content": step.content} for step in log.steps]
+    path = write_rows(tmp_path / "openai.jsonl", [{"task": log.task, "messages": messages}])
+    ours, theirs = (load_model(adapter).attribute(own) for own in (log, *read_logs(path)))
+    assert (ours.unfamiliar, ours.scores) == (theirs.unfamiliar, theirs.scores)
+
+
+def test_the_suspects_are_the_answer_and_the_steps_above_the_floor(adapter):
+    own, log = load_adapter(adapter), plain_log(12)
+    plain = search(log, own.judge(), "all_at_once")
+    order = sorted(range(12), key=lambda step: -plain.scores[step])
+    for floor, count in [(0, 12), (plain.scores[order[3]] * 12 * 0.9999, 4), (13, 1)]:
+        own.head.suspect_floor.fill_(floor)
+        assert list(search(log, own.judge(), "all_at_once").suspects) == order[:count]
+    own.head.temperature *= 2
+    flatter = search(log, own.judge(), "all_at_once")
+    assert flatter.step == plain.step and max(flatter.scores) < max(plain.scores)

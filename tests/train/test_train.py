@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from support import make_model, marked_records, new_process, record, snapshot, whowhen, write_rows
 
 from whowhen.models.backbone import Backbone
-from whowhen.train.head_fit import Problem
+from whowhen.train.linear import Problem
 from whowhen.train.losses import step_loss
 
 

@@ -50,6 +50,16 @@ def _share(flags: Sequence[bool | None]) -> float | None:
     return fmean(known) if known else None
 
 
+def _suspect_figures(pairs: Pairs) -> dict[str, float | None]:
+    """How often the suspects hold the decisive step, and the share of a log that they are."""
+    if all(answer.suspects is None for _, answer in pairs):
+        return {"suspect_coverage": None, "suspect_share": None}
+    return {
+        "suspect_coverage": fmean(label_of(log).step in (answer.suspects or ()) for log, answer in pairs),
+        "suspect_share": fmean(len(answer.suspects or ()) / len(log.steps) for log, answer in pairs),
+    }
+
+
 def figures(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> dict[str, Any]:
     """The figures of one strategy, as means over seeds."""
     pairs = paired(predictions, logs)
@@ -66,6 +76,7 @@ def figures(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> di
     return {
         "n": len(logs),
         **result,
+        **_suspect_figures(pairs),
         "tokens": fmean(answer.tokens for _, answer in pairs),
         "unfamiliar": _share([answer.unfamiliar for _, answer in pairs]),
         "shortened": _share([answer.shortened for _, answer in pairs]),

@@ -8,11 +8,9 @@ from typing import Any
 from peft import PeftModel
 from torch import nn
 
-from whowhen import ranks
 from whowhen.data_prep.fitting import Fitter
 from whowhen.models.backbone import Backbone
 from whowhen.models.classifier import ClassifierJudge
-from whowhen.models.cpu_kernels import use_onednn
 from whowhen.models.head import Head
 from whowhen.models.loading import add_lora, fingerprint, load_decoder, load_tokenizer, tuned_layers
 from whowhen.models.manifest import Manifest, load_weights, read_manifest, stored_recipe, write_folder
@@ -48,8 +46,6 @@ class Adapter:
 def load_backbone(recipe: Recipe, cache: StateCache) -> Backbone:
     decoder = load_decoder(recipe)
     split = tuned_layers(recipe, decoder.config).start
-    if not ranks.launched():  # DeepSpeed has its own way with linear layers
-        use_onednn(decoder)
     return Backbone(decoder, recipe.head.layers, split, fingerprint(recipe), cache)
 
 
@@ -63,8 +59,8 @@ def load_adapter(
     recipe = stored_recipe(folder, manifest, hardware, changes)
     backbone = load_backbone(recipe, cache or StateCache())
     fitter = Fitter(load_tokenizer(recipe), recipe.input)
-    head, ranker = Head(backbone.width, manifest.speakers), Head(0, manifest.speakers)
-    adapter = Adapter(manifest, recipe, backbone, fitter, head, ranker)
+    head = Head(backbone.width, manifest.speakers, recipe.head.word_overlap, recipe.head.context_size)
+    adapter = Adapter(manifest, recipe, backbone, fitter, head, Head(0, manifest.speakers))
     lora = backbone.use_lora(add_lora(backbone.decoder, recipe))
     load_weights(folder, manifest, backbone.fingerprint, lora, adapter.heads())
     backbone.eval()

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from whowhen.models.head import IS_ERROR, WHICH_HALF, WHICH_STEP, Head
 from whowhen.models.reader import StepReader
-from whowhen.strategies import Choice, Verdict
+from whowhen.strategies import Choice, Verdict, ranking
 from whowhen.trajectory import Excerpt
 
 
@@ -24,7 +24,7 @@ class ClassifierJudge:
 
     @torch.no_grad()
     def _logits(self, excerpt: Excerpt, question: int) -> tuple[Tensor, int]:
-        structure = self.head.structure(excerpt)
+        structure = self.head.structure(excerpt, question)
         if question == IS_ERROR:
             structure = structure[-1:]
         if self.reader is None:
@@ -45,9 +45,10 @@ class ClassifierJudge:
 
     def which_step(self, excerpt: Excerpt) -> Choice:
         logits, tokens = self._logits(excerpt, WHICH_STEP)
-        scores = logits.double().softmax(0).tolist()
-        step = excerpt.start + int(logits.argmax())
-        return Choice(step, scores=scores, tokens=tokens, unfamiliar=self._unfamiliar())
+        scores = (logits.double() / self.head.temperature).softmax(0).tolist()
+        step, floor = int(logits.argmax()), float(self.head.suspect_floor) / len(scores)
+        suspects = [other for other in ranking(step, scores) if other == step or scores[other] >= floor]
+        return Choice(step, scores=scores, suspects=suspects, tokens=tokens, unfamiliar=self._unfamiliar())
 
     def is_error(self, excerpt: Excerpt) -> Verdict:
         (logit,), tokens = self._logits(excerpt, IS_ERROR)

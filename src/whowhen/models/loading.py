@@ -28,9 +28,11 @@ from transformers import (
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 from transformers.utils.hub import cached_file
 
+from whowhen import ranks
 from whowhen.errors import InputError, gist
 from whowhen.files import read_json
 from whowhen.hardware import device_and_dtype, shards_weights
+from whowhen.models.cpu_kernels import use_onednn
 from whowhen.models.packing import ARCHITECTURES
 from whowhen.models.zero3 import sharded_loading
 from whowhen.recipe import Recipe
@@ -190,6 +192,8 @@ def _load_frozen(auto_class: Any, recipe: Recipe, **options: Any) -> PreTrainedM
         if hasattr(module, "support_avx512bf16_for_cpu"):
             # Or one pass in evaluation mode repacks the 4-bit weights, and later gradients are wrong.
             module.support_avx512bf16_for_cpu = False
+    if not ranks.launched():  # DeepSpeed has its own way with linear layers
+        use_onednn(model)
     frozen: PreTrainedModel = model.requires_grad_(False).eval()
     return frozen
 

@@ -5,6 +5,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from whowhen.strategies import COVERAGE
 from whowhen.trajectory import Attribution, Trajectory, same_agent
 
 # Control codes, and the marks that reorder text.
@@ -42,6 +43,21 @@ def log_text(log: Trajectory) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _trust(log: Trajectory, answer: Attribution) -> list[str]:
+    if answer.unfamiliar:
+        return [
+            "  This log is unlike those that the model was trained on, so the suspects' guarantee is off.",
+            "  Mark about 20 of your runs on the --html page, then run `whowhen train specialist`.",
+        ]
+    # Only a classifier knows whether a log is familiar, and it calibrates only this strategy.
+    if answer.unfamiliar is None or answer.strategy != "all_at_once" or not answer.suspects:
+        return []
+    steps, count = _excerpt(", ".join(map(str, answer.suspects)), 100), len(answer.suspects)
+    return [
+        f"  To meet the decisive step {COVERAGE:.0%} of the time, read {count} of {len(log.steps)}: {steps}"
+    ]
+
+
 def attribution_text(log: Trajectory, answer: Attribution) -> str:
     def named(step: int) -> str:
         score = f" (score {answer.scores[step]:.2f})" if answer.scores else ""
@@ -63,9 +79,7 @@ def attribution_text(log: Trajectory, answer: Attribution) -> str:
         lines.append(f"  Next: {'; '.join(map(named, others))}")
     if answer.shortened and answer.tokens:
         lines.append("  The model was shown a shortened log.")
-    if answer.unfamiliar:
-        lines.append("  This log is unlike those that the model was trained on, so distrust the answer.")
-    return "\n".join(lines + _label(log)) + "\n"
+    return "\n".join(lines + _trust(log, answer) + _label(log)) + "\n"
 
 
 def blame_counts(agents: Iterable[str | None]) -> list[tuple[str, int]]:

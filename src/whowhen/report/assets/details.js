@@ -38,7 +38,11 @@ function answerParts(run) {
     answer.step === null
       ? make("p.prose", {}, `No answer${answer.cause && `: ${answer.cause}`}.`)
       : make("div.bar.verdict", {}, stepLink(run, answer.step), accept),
-    answer.unfamiliar && warning("This log is unlike those that the model was trained on, so distrust the answer."),
+    answer.unfamiliar &&
+      warning(
+        "This log is unlike those that the model was trained on, so the suspects' guarantee is off. ",
+        "Mark about 20 runs, export the labels, and run whowhen train specialist.",
+      ),
     run.succeeded && warning("The log says that this run succeeded, so there may be nothing to find."),
     answer.blamesOther && warning("The model blames ", make("bdi", {}, answer.agent), ", who did not take that step."),
     answer.shortened && warning("The model was shown a shortened log."),

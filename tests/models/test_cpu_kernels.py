@@ -1,0 +1,27 @@
+import pytest
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+from whowhen.models.cpu_kernels import blocked_attention, use_onednn
+
+
+@pytest.mark.parametrize("tokens", [1, 127, 128, 300])
+@pytest.mark.parametrize("key_heads", [2, 6])
+def test_blocked_attention_and_its_gradients_match_torchs(tokens, key_heads):
+    torch.manual_seed(0)
+    inputs = [torch.randn(1, heads, tokens, 8, requires_grad=True) for heads in (6, key_heads, key_heads)]
+    stock = scaled_dot_product_attention(*inputs, is_causal=True, scale=0.3, enable_gqa=True).transpose(1, 2)
+    ours, slope = blocked_attention(*inputs, 0.3), torch.randn_like(stock)
+    torch.testing.assert_close(ours, stock)
+    torch.testing.assert_close(*(torch.autograd.grad(output, inputs, slope) for output in (ours, stock)))
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("gradient", [False, True])
+def test_a_frozen_linear_layer_keeps_its_output_and_its_gradient(bias, gradient):
+    torch.manual_seed(0)
+    layer, rows = torch.nn.Linear(8, 5, bias).requires_grad_(False), torch.randn(1, 8, 3).mT
+    stock = layer(rows.requires_grad_(gradient))
+    use_onednn(layer)
+    torch.testing.assert_close(layer(rows), stock)
+    assert layer(rows).requires_grad == gradient
