@@ -1,32 +1,61 @@
 #!/usr/bin/env bash
-# Make the committed results and the released adapter again, under runs/reproduce. It resumes if stopped.
-# Usage: scripts/reproduce.sh [DATA]
+# Rebuild every accuracy table from the committed predictions, and check it against the one that is shown.
+# With --train, make the predictions, the released adapter and the benchmarks again, under runs/reproduce.
+# That takes hours, and resumes if stopped.
+# Usage: scripts/reproduce.sh [--train] [WHO_AND_WHEN [TAU_RETAIL]]
 set -euo pipefail
+train=
+if [ "${1:-}" = --train ]; then
+    train=1
+    shift
+fi
 data="${1:-who-and-when}"
 if [ -e "$data" ]; then
     data="$(realpath "$data")"
 fi
+tau="${2:+$(realpath "$2")}"
 source "$(dirname "$0")/environment.sh" .
 
+if [ -z "$train" ]; then
+    exec python scripts/tables.py eval/results --data "$data" --other "$tau" --check
+fi
+
 out=runs/reproduce
-# `run` resumes by itself. The other commands write their folder whole or not at all.
+cache=(--cache "$out/cache")
+# `run` resumes by itself. The other commands write their output whole or not at all.
 once() {
-    [ -e "$out/$1" ] || whowhen "${@:2}" --data "$data" --out "$out/$1"
+    [ -e "$out/$1" ] || "${@:2}" --out "$out/$1"
 }
 
-classifier=(classifier-cpu --cache "$out/cache")
-whowhen run "${classifier[@]}" --data "$data" --out "$out/classifier-cpu"
-whowhen run "${classifier[@]}" --data "$data" --out "$out/shuffled-text" \
-    training.num_train_epochs=0 protocol.shuffle_text=true protocol.strategies=all_at_once
-once adapter train "${classifier[@]}"
+classifier=(whowhen run classifier-cpu --data "$data" "${cache[@]}")
+seeds='protocol.seeds=[0,1,2]'
+frozen=(training.num_train_epochs=0 protocol.strategies=all_at_once)
+"${classifier[@]}" --out "$out/classifier-cpu" "$seeds"
+"${classifier[@]}" --out "$out/plain-head" "$seeds" "${frozen[@]}" head.context_size=0 head.word_overlap=false
+"${classifier[@]}" --out "$out/word-overlap" "$seeds" "${frozen[@]}" head.context_size=0
+"${classifier[@]}" --out "$out/shuffled-text" "${frozen[@]}" protocol.shuffle_text=true
+"${classifier[@]}" --out "$out/with-answer" "${frozen[@]}" input.show_answer=true
+whowhen train classifier-cpu --data "$data" "${cache[@]}" --out "$out/adapter"
 
 whowhen run generator-cpu --data "$data" --out "$out/generator-cpu"
-fold=folds/seed-0-fold-0/adapter
-once classifier-cpu-fold-0 eval --model "$out/classifier-cpu/$fold" --fold 0 --cache "$out/cache"
 for size in 135M 360M; do
-    once "prompted-$size" eval --model "HuggingFaceTB/SmolLM2-$size-Instruct" --fold 0 \
-        --recipe generator-cpu --no-reasons
+    whowhen eval --model "HuggingFaceTB/SmolLM2-$size-Instruct" --data "$data" --fold 0 \
+        --recipe generator-cpu --no-reasons --out "$out/prompted-$size"
 done
-once comparison report "$out"/{prompted-135M,prompted-360M,generator-cpu,classifier-cpu-fold-0}
-once grpo train generator-cpu --from "$out/generator-cpu/$fold" grpo.max_steps=6
-python scripts/benchmark_walk.py --data "$data" | tee "$out/benchmark-walk.json"
+once comparison whowhen report "$out"/{prompted-135M,prompted-360M,generator-cpu,classifier-cpu} --data "$data"
+whowhen train generator-cpu --data "$data" --from "$out/generator-cpu/folds/seed-0-fold-0/adapter" \
+    --out "$out/grpo" grpo.max_steps=6
+
+curve=(python scripts/learning_curve.py --model "$out/adapter" "${cache[@]}")
+for subset in Algorithm-Generated Hand-Crafted; do
+    once "learning-curve/$subset.json" "${curve[@]}" --data "$data" --subset "$subset" --labels 10 20
+done
+if [ -n "$tau" ]; then
+    once learning-curve/tau_retail.json "${curve[@]}" --data "$tau"
+    once transfer.json python scripts/transfer.py --data "$data" --other "$tau" "${cache[@]}"
+fi
+
+for name in cpu walk scale; do
+    python "scripts/benchmark_$name.py" --data "$data" >"$out/benchmark-$name.json"
+done
+python scripts/tables.py "$out" --data "$data" --other "$tau"

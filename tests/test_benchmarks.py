@@ -43,6 +43,16 @@ def test_the_scale_benchmark_builds_a_log_ten_times_as_long(adapter, data):
     assert [log["steps"] for log in json.loads(result.out)["logs"]] == [12, 120]
 
 
+def test_the_cpu_benchmark_measures_every_figure(adapter, data):
+    options = ("--data", data, "--model", adapter, "--logs", 6, "--repeats", 1, "--dtype", "float32")
+    result = json.loads(python(ROOT / "scripts" / "benchmark_cpu.py", *options).ok().out)
+    rates = result["tokens_per_second"]
+    assert result["logs"] == 6 and len(rates) == 6 and min(rates.values()) > 0
+    assert result["attribution_times_stock"] == pytest.approx(
+        rates["attribution"] / rates["stock_pass"], abs=0.01
+    )
+
+
 def test_the_gpu_benchmark_has_the_recipes_settings(benchmark):
     classifier, generator = (load_recipe(f"{name}-qwen2.5-7b") for name in ("classifier", "sft"))
     assert benchmark["READ_LAYERS"] == classifier.head.layers

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import yaml
@@ -85,9 +86,9 @@ def test_a_prompted_judge_is_evaluated_on_mixed_data(base_model, mixed, tmp_path
 def test_the_learning_curve_tests_natural_failures_that_it_did_not_train_on(
     specialist, adapter, mixed, tmp_path
 ):
-    options = ("--recipe", specialist, "--model", adapter, "--labels", 0, 10, "--draws", 1, "--out", tmp_path)
-    python(ROOT / "scripts" / "learning_curve.py", "--data", mixed, *options).ok()
-    none, ten = json.loads((tmp_path / "curve.json").read_text())["points"]
-    assert (none["logs_tested"], ten["logs_tested"]) == (16, 6)
-    assert ten["step_accuracy"]["specialist"][0] > ten["step_accuracy"]["commonest step"][0]
-    assert "with injected faults" in none["step_accuracy"]
+    options = ("--recipe", specialist, "--model", adapter, "--labels", 0, 10, "--draws", 1)
+    path = tmp_path / "curve.json"
+    table = python(ROOT / "scripts" / "learning_curve.py", "--data", mixed, *options, "--out", path).ok().out
+    none, ten = json.loads(path.read_text())["steps"].values()
+    assert (len(none["with injected faults"]), len(ten["specialist"])) == (16, 6)
+    assert re.search(r"specialist over commonest step +\|[^|]+\| +\+[1-9]", table)
