@@ -1,5 +1,6 @@
 """What a recipe's hardware settings mean here, and which can't work. torch is imported only when needed."""
 
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,6 +52,12 @@ def shards_weights(hardware: Hardware) -> bool:
     return bool(zero_settings(hardware)["stage"] == 3)
 
 
+def _fast_bf16(processor: Mapping[str, Any]) -> bool:
+    # Emulated bf16 is far slower than fp32, and so is Intel's without AMX. Only AMD's have SSE4a.
+    amd = processor.get("avx512_bf16") and processor.get("sse4a")
+    return bool(amd or processor.get("amx_bf16") or processor.get("bf16"))
+
+
 def device_and_dtype(hardware: Hardware) -> tuple["torch.device", "torch.dtype"]:
     import torch
 
@@ -62,8 +69,7 @@ def device_and_dtype(hardware: Hardware) -> tuple["torch.device", "torch.dtype"]
     if cuda:
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        # Emulated bf16 is far slower than fp32.
-        native = any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16", "bf16"))
+        native = _fast_bf16(torch.cpu.get_capabilities())
     bf16 = native if hardware.dtype == "auto" else hardware.dtype == "bfloat16"
     device = torch.device("cuda", ranks.local_index()) if cuda else torch.device("cpu")
     return device, torch.bfloat16 if bf16 else torch.float32

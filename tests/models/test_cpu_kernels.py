@@ -2,7 +2,9 @@ import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
+from whowhen.hardware import device_and_dtype
 from whowhen.models.cpu_kernels import blocked_attention, use_onednn
+from whowhen.recipe import Hardware
 
 
 @pytest.mark.parametrize("tokens", [1, 127, 128, 300])
@@ -25,3 +27,18 @@ def test_a_frozen_linear_layer_keeps_its_output_and_its_gradient(bias, gradient)
     use_onednn(layer)
     torch.testing.assert_close(layer(rows), stock)
     assert layer(rows).requires_grad == gradient
+
+
+@pytest.mark.parametrize(
+    ("flags", "dtype"),
+    [
+        (["avx512_bf16", "sse4a"], torch.bfloat16),
+        (["avx512_bf16", "amx_bf16"], torch.bfloat16),
+        (["bf16"], torch.bfloat16),
+        (["avx512_bf16"], torch.float32),
+        (["sse4a"], torch.float32),
+    ],
+)
+def test_auto_takes_bf16_only_where_it_is_the_faster(monkeypatch, flags, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(flags, True))
+    assert device_and_dtype(Hardware(device="cpu"))[1] == dtype
