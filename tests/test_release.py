@@ -46,8 +46,8 @@ def test_the_released_adapter_is_small_and_comes_from_the_measured_recipe_and_da
         json.loads((RELEASED_ADAPTER / "whowhen.json").read_text()),
         metrics("classifier-cpu"),
     )
-    for recipe in (manifest["recipe"], measured["recipe"]):
-        assert check_recipe(recipe, "stored").record() == load_recipe("classifier-cpu").record()
+    for recipe, changes in ((manifest["recipe"], []), (measured["recipe"], ["protocol.seeds=[0,1,2]"])):
+        assert check_recipe(recipe, "stored").record() == load_recipe("classifier-cpu", changes).record()
     assert (manifest["logs"], manifest["data_hash"]) == (184, measured["data"]["hash"])
 
 
@@ -74,6 +74,14 @@ def test_committed_figures_follow_from_the_committed_predictions(folder, real_da
     ours = [row for row in stored["rows"] if "step_gain_over" in row]
     for key in ("subset", "strategy", "agent_accuracy", "step_accuracy", "tokens"):
         assert [row[key] for row in scored["rows"]] == [row[key] for row in ours]
+
+
+def test_the_manuals_tables_follow_from_the_committed_predictions(real_data):
+    other = ["--other", real_data / "tau_retail"] * (real_data / "tau_retail").is_dir()
+    options = ["--data", real_data / "who_and_when", *other, "--check"]
+    assert (
+        "# ablation" in python(ROOT / "scripts" / "tables.py", ROOT / "eval" / "results", *options).ok().out
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

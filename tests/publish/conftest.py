@@ -58,6 +58,9 @@ def two(tmp_path):
 
 @pytest.fixture
 def publish():
-    return lambda adapter, *options: whowhen(
-        "publish", adapter, "--repo", "me/finder", "--base-model", "maker/base", *options
-    )
+    def run(adapter, *options):
+        defaults = {"--repo": "me/finder", "--base-model": "maker/base"}
+        unset = [part for pair in defaults.items() if pair[0] not in options for part in pair]
+        return whowhen("publish", adapter, *unset, *options)
+
+    return run

@@ -172,7 +172,7 @@ def test_what_is_known_about_a_run_is_shown(tab, show):
     assert tab.locator(".lane-name").all_text_contents() == ["Planner", "Coder"]
     assert tab.locator(".note, .source").all_text_contents() == ["thought", "source span-7"]
     expect(tab.locator("#answer")).to_contain_text("Reason, written by a modelThe code is off.")
-    expect(tab.locator("#answer .warning")).to_contain_text("distrust the answer")
+    expect(tab.locator("#answer .warning")).to_contain_text("guarantee is off")
     expect(tab.locator("#label")).to_contain_text(
         "Step 2 Planner 0.20Too early.Injected fault (wrong_number)"
     )

@@ -1,5 +1,7 @@
 """The `whowhen` command."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -62,6 +64,9 @@ def _off_standard_output(record: logging.LogRecord) -> bool:
 
 def main(*command: str) -> None:
     """A launcher passes the command that it stands for."""
+    # Importing torch and transformers makes a million lasting objects, and sweeping them takes over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # or each retry of a download is a message
