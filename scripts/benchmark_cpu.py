@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import subprocess
 import sys
 import time
@@ -146,4 +147,5 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
+    logging.getLogger("DeepSpeed").disabled = True  # accelerate imports it, and it logs to standard output
     main(parser.parse_args())

@@ -61,7 +61,7 @@ def load_adapter(
     fitter = Fitter(load_tokenizer(recipe), recipe.input)
     head = Head(backbone.width, manifest.speakers, recipe.head.word_overlap, recipe.head.context_size)
     adapter = Adapter(manifest, recipe, backbone, fitter, head, Head(0, manifest.speakers))
-    lora = backbone.use_lora(add_lora(backbone.decoder, recipe))
+    lora = backbone.use_lora(add_lora(backbone.decoder, recipe), untrained=not manifest.losses)
     load_weights(folder, manifest, backbone.fingerprint, lora, adapter.heads())
     backbone.eval()
     adapter.heads().to(backbone.decoder.device)

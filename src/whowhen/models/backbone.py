@@ -50,14 +50,14 @@ class Backbone(nn.Module):
         self.lora: PeftModel | None = None
         self._lora_on = False
 
-    def use_lora(self, lora: PeftModel) -> PeftModel:
-        """`lora` wraps this decoder, and touches no layer under the split."""
-        self.lora, self._lora_on = lora, True
+    def use_lora(self, lora: PeftModel, untrained: bool = False) -> PeftModel:
+        """`lora` wraps this decoder above the split. Untrained, it adds 0, so the frozen cache serves."""
+        self.lora, self._lora_on = lora, not untrained
         return lora
 
     @contextmanager
     def without_lora(self) -> Iterator[None]:
-        if self.lora is None:
+        if self.lora is None or not self._lora_on:
             yield
             return
         self._lora_on = False
