@@ -20,11 +20,13 @@ def test_blocked_attention_and_its_gradients_match_torchs(tokens, key_heads):
 
 @pytest.mark.parametrize("bias", [False, True])
 @pytest.mark.parametrize("gradient", [False, True])
-def test_a_frozen_linear_layer_keeps_its_output_and_its_gradient(bias, gradient):
+def test_a_frozen_linear_layer_keeps_its_output_and_its_gradient(bias, gradient, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"sse4a": True})
     torch.manual_seed(0)
     layer, rows = torch.nn.Linear(8, 5, bias).requires_grad_(False), torch.randn(1, 8, 3).mT
     stock = layer(rows.requires_grad_(gradient))
     use_onednn(layer)
+    assert (type(layer) is not torch.nn.Linear) == torch.backends.mkl.is_available()
     torch.testing.assert_close(layer(rows), stock)
     assert layer(rows).requires_grad == gradient
 

@@ -35,7 +35,8 @@ class _OneDnnLinear(nn.Linear):
 
 def use_onednn(layers: nn.Module) -> None:
     """For frozen layers. torch gives fp32 products to MKL, which runs at half speed on AMD processors."""
-    if torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available():
+    amd = torch.cpu.get_capabilities().get("sse4a")  # on Intel's, MKL is the faster
+    if amd and torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available():
         for module in layers.modules():
             if type(module) is nn.Linear and module.weight.is_cpu and module.weight.dtype == torch.float32:
                 module.__class__ = _OneDnnLinear
