@@ -55,7 +55,7 @@ if [ -n "$tau" ]; then
     once transfer.json python scripts/transfer.py --data "$data" --other "$tau" "${cache[@]}"
 fi
 
-for name in cpu walk scale; do
-    python "scripts/benchmark_$name.py" --data "$data" >"$out/benchmark-$name.json"
-done
+python scripts/benchmark_cpu.py --data "$data" >"$out/benchmark-cpu.json"
+python scripts/benchmark_scale.py --data "$data" >"$out/benchmark-scale.json"
+python scripts/benchmark_walk.py --data "$data" --recipe classifier-cpu >"$out/benchmark-walk.json"
 python scripts/tables.py "$out" --data "$data" --other "$tau"

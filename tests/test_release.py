@@ -51,8 +51,9 @@ def test_the_released_adapter_is_small_and_comes_from_the_measured_recipe_and_da
     assert (manifest["logs"], manifest["data_hash"]) == (184, measured["data"]["hash"])
 
 
-def test_the_readme_shows_the_committed_figures():
-    readme, systems = (ROOT / "README.md").read_text(), {}
+@pytest.mark.parametrize("folder", [ROOT, RELEASED_ADAPTER], ids=["readme", "card"])
+def test_the_headline_table_shows_the_committed_figures(folder):
+    readme, systems = (folder / "README.md").read_text(), {}
     for row in metrics("classifier-cpu")["rows"]:
         if row["strategy"] in (None, "all_at_once"):
             cell = f"{100 * row['agent_accuracy']:.1f} / {100 * row['step_accuracy']:.1f}"
