@@ -17,7 +17,13 @@ tau="${2:+$(realpath "$2")}"
 source "$(dirname "$0")/environment.sh" .
 
 if [ -z "$train" ]; then
-    exec python scripts/tables.py eval/results --data "$data" --other "$tau" --check
+    python scripts/tables.py eval/results --data "$data" --other "$tau" --check
+    scratch="$(mktemp -d)"
+    trap 'rm -r "$scratch"' EXIT
+    cd eval/results
+    whowhen report prompted-135M prompted-360M generator-cpu classifier-cpu --data "$data" --out "$scratch"
+    diff comparison/report.md "$scratch/report.md"
+    exit
 fi
 
 out=runs/reproduce
