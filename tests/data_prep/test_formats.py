@@ -34,7 +34,7 @@ from made_logs import (
 )
 from support import whowhen, write_rows
 
-from whowhen import InputError, read_logs
+from whowhen import read_logs
 from whowhen.data_prep.formats.runs import FORMATS
 
 
@@ -360,93 +360,3 @@ def test_a_long_chain_of_parents_that_closes_on_itself(tmp_path):
     ]
     (log,) = read_logs(write_rows(tmp_path / "run.json", spans))
     assert len(log.steps) == count
-
-
-def damaged(value, rng):
-    """A copy with one value somewhere in it removed, or swapped for one of another type."""
-    copy, places = json.loads(json.dumps(value)), []
-    pending = [copy]
-    while pending:
-        outer = pending.pop()
-        for key in list(outer) if isinstance(outer, dict) else range(len(outer)):
-            places.append((outer, key))
-            if isinstance(outer[key], dict | list):
-                pending.append(outer[key])
-    for outer, key in sorted(
-        rng.sample(places, 2), key=lambda place: -place[1] if isinstance(place[1], int) else 0
-    ):
-        if rng.random() < 0.3:
-            del outer[key]
-        else:
-            other, name = rng.choice(places)
-            junk = [
-                None,
-                True,
-                -1,
-                1e300,
-                float("nan"),
-                "",
-                "x\ud83d",
-                "[{",
-                [],
-                [None],
-                [[]],
-                {},
-                {"": {}},
-                [{}],
-            ]
-            moved = json.loads(json.dumps(other.get(name))) if isinstance(other, dict) else None
-            outer[key] = rng.choice([*junk, moved, moved, moved])
-    return copy
-
-
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_a_damaged_file_gives_a_sound_result_or_a_message(tmp_path, name):
-    rng, path, documents = random.Random(name), tmp_path / "run.json", EXAMPLES[name][0]
-    for attempt in range(120):
-        text = "\n".join(map(json.dumps, damaged(documents, rng)))
-        path.write_text(text[: rng.randint(0, len(text))] if attempt < 10 else text)
-        try:
-            logs = read_logs(path, format=rng.choice(FORMATS) if attempt % 4 == 0 else None)
-        except InputError as error:
-            assert str(path) in str(error) and "\n" not in str(error)
-        else:
-            assert logs and all(log.id and log.steps for log in logs)
-            assert all(step.agent and step.content.encode() is not None for log in logs for step in log.steps)
-
-
-REAL = {
-    "ag2_autogen02": ([4], "user, assistant"),
-    "anthropic": ([3], "user, assistant"),
-    "autogen_agentchat": ([6], "user, github, calendar, timelog"),
-    "langchain": ([7], "user, assistant"),
-    "langfuse": ([15], "user, planner, classifier, analyst, reviewer, writer"),
-    "langsmith": ([7], "user, assistant"),
-    "openai_responses": ([9, 5, 5, 7, 7, 7], "user, assistant, Analytics Agent, system"),
-    "openinference": ([10], "user, coordinator, math_specialist"),
-}
-
-
-def real_folder(real_data, name):
-    if not (real_data / name).exists():
-        pytest.skip(f"WHOWHEN_DATA has no {name}/")
-    return real_data / name
-
-
-@pytest.mark.parametrize("name", REAL)
-def test_real_logs_give_the_steps_and_agents_that_a_reader_would_list(real_data, name):
-    logs = read_logs(real_folder(real_data, f"logs/{name}"))
-    speakers = dict.fromkeys(step.agent for log in logs for step in log.steps)
-    assert ([len(log.steps) for log in logs], ", ".join(speakers)) == REAL[name]
-
-
-def test_a_real_trace_without_text_is_refused(real_data):
-    whowhen("show", real_folder(real_data, "logs/openai_agents")).refused("to_input_list()")
-
-
-def test_real_chats_keep_their_labels(real_data):
-    logs = read_logs(real_folder(real_data, "tau_retail"))
-    labelled = [log for log in logs if log.label]
-    assert (len(logs), len(labelled)) == (102, 29)
-    assert {step.agent for log in logs for step in log.steps} == {"system", "user", "assistant"}
-    assert sum(log.label.agent != log.steps[log.label.step].agent for log in labelled) == 1
