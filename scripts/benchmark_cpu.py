@@ -17,6 +17,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModel, AutoModelForTokenClassification
 
 import whowhen
+from whowhen.data_prep.fitting import Fitter
 from whowhen.hardware import device_and_dtype
 from whowhen.models.adapter import load_adapter
 from whowhen.models.locate import locate
@@ -111,7 +112,7 @@ def main(arguments: argparse.Namespace) -> None:
     flops = 2 * sum(weight.numel() for name, weight in weights if weight.dim() == 2 and "lora_" not in name)
 
     def attribute() -> None:
-        adapter.fitter = type(adapter.fitter)(adapter.fitter.tokenizer, recipe.input)  # tokenises afresh
+        adapter.fitter = Fitter(adapter.fitter.tokenizer, recipe.input)  # tokenises afresh
         for log in logs:
             search(log, adapter.judge(), "all_at_once")
 

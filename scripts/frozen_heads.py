@@ -27,9 +27,8 @@ class FrozenHeads:
         self.ranker = cache(lambda logs, seed: fit_ranker(logs, recipe.head, seed, [WHICH_STEP]))
 
     def head(self, logs: tuple[Trajectory, ...], settings: HeadSettings, seed: int) -> Head:
-        return fit_head(logs, [self.pooled[log] for log in logs], self.ranker(logs, seed)[1], settings, seed)[
-            0
-        ]
+        _, chosen = self.ranker(logs, seed)
+        return fit_head(logs, [self.pooled[log] for log in logs], chosen, settings, seed)[0]
 
     def step(self, head: Head, log: Trajectory) -> int:
         text = self.pooled[log] if len(head.mean) else torch.zeros(len(log.steps), 0)

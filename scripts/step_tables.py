@@ -12,7 +12,7 @@ from whowhen.eval.metrics import mean_with_interval
 from whowhen.files import make_folder, write_bytes
 from whowhen.provenance import versions
 from whowhen.recipe import Recipe
-from whowhen.report.tables import gain_text, markdown
+from whowhen.report.tables import gain_text, interval_text, markdown
 from whowhen.trajectory import label_of
 
 Column = dict[str, dict[str, list[int | None]]]  # system, log id, its step in each round that held it out
@@ -34,8 +34,7 @@ def write_steps(
 
 
 def share_text(values: Sequence[float], logs: Sequence[Trajectory]) -> str:
-    mean, (low, high) = mean_with_interval(values, [log.task_id for log in logs])
-    return f"{100 * mean:.1f} ({100 * low:.0f}-{100 * high:.0f})"
+    return interval_text(*mean_with_interval(values, [log.task_id for log in logs]))
 
 
 def _cells(column: Column, logs: Sequence[Trajectory], gains: Sequence[tuple[str, str]]) -> dict[str, str]:

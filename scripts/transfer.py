@@ -52,9 +52,10 @@ def main(arguments: argparse.Namespace) -> None:
     def test(name: str, training: tuple[Trajectory, ...], tested: Sequence[Trajectory], seed: int) -> None:
         position, ranker = (heads.ranker(own, seed)[0] for own in (tuple(map(blank, training)), training))
         linear, full = (heads.head(training, settings, seed) for settings in (plain, recipe.head))
+        counts = step_counts(training)
         for log in tested:
             for system, step in {
-                "commonest step": commonest_step(log, step_counts(training)).step,
+                "commonest step": commonest_step(log, counts).step,
                 "position only": heads.step(position, blank(log)),
                 "structure ranker": heads.step(ranker, log),
                 "plain head": heads.step(linear, log),

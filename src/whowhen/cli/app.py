@@ -64,7 +64,7 @@ def _off_standard_output(record: logging.LogRecord) -> bool:
 
 def main(*command: str) -> None:
     """A launcher passes the command that it stands for."""
-    # Importing torch and transformers makes a million lasting objects, and sweeping them takes over a second.
+    # Importing torch and transformers makes many lasting objects, and sweeping them takes over a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

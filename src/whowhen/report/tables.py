@@ -38,9 +38,13 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{100 * value:.1f}"
 
 
+def interval_text(mean: float, interval: Sequence[float]) -> str:
+    low, high = interval
+    return f"{percent(mean)} ({100 * low:.0f}-{100 * high:.0f})"
+
+
 def _accuracy(row: Row, name: str) -> str:
-    low, high = row[f"{name}_interval"]
-    return f"{percent(row[f'{name}_accuracy'])} ({100 * low:.0f}-{100 * high:.0f})"
+    return interval_text(row[f"{name}_accuracy"], row[f"{name}_interval"])
 
 
 def gain_text(gain: Row) -> str:

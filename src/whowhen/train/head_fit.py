@@ -97,10 +97,8 @@ def fit_head(
 ) -> tuple[Head, Chosen]:
     """The classifier's head. It keeps the ranker's penalties on structure, and chooses those on text."""
     torch.manual_seed(seed)
-    states, splits = (
-        torch.cat(list(pooled)),
-        inner_splits(logs, assign_folds(logs, settings.inner_folds, seed)),
-    )
+    states = torch.cat(list(pooled))
+    splits = inner_splits(logs, assign_folds(logs, settings.inner_folds, seed))
     head = Head(states.shape[1], common_speakers(logs), settings.word_overlap, settings.context_size)
     head.mean.copy_(states.mean(dim=0))
     head.scale.copy_(states.std(dim=0, correction=0).clamp(min=1e-6))
