@@ -23,12 +23,12 @@ from torch import Tensor
 from transformers import AutoModel, AutoModelForTokenClassification
 
 import whowhen
-from whowhen.adapters.classifier import Adapter, load_adapter
-from whowhen.adapters.manifest import read_manifest, stored_recipe
-from whowhen.adapters.model_names import locate
-from whowhen.backbone.base_model import load_decoder, load_tokenizer
-from whowhen.backbone.state_cache import StateCache
-from whowhen.judges.fitting import Fitter
+from whowhen.models.adapters.classifier import Adapter, load_adapter
+from whowhen.models.adapters.manifest import read_manifest, stored_recipe
+from whowhen.models.adapters.model_names import locate
+from whowhen.models.backbone.base_model import load_decoder, load_tokenizer
+from whowhen.models.backbone.state_cache import StateCache
+from whowhen.models.budget import Cutter
 from whowhen.recipe.hardware import device_and_dtype
 from whowhen.recipe.settings import LLAMA_PROJECTIONS, Recipe
 from whowhen.records import Excerpt, Trajectory, Window
@@ -87,7 +87,7 @@ def dtype_of(recipe: Recipe) -> torch.dtype:
 
 
 def attribute(adapter: Adapter, logs: Sequence[Trajectory]) -> None:
-    adapter.fitter = Fitter(adapter.fitter.tokenizer, adapter.recipe.input)  # tokenises afresh
+    adapter.cutter = Cutter(adapter.cutter.tokenizer, adapter.recipe.input)  # tokenises afresh
     for log in logs:
         search(log, adapter.judge(), "all_at_once")
 
@@ -227,10 +227,10 @@ def main(arguments: argparse.Namespace) -> None:
     every = sorted((log for log in whowhen.read_logs(arguments.data) if log.label), key=lambda log: log.id)
     folder, hardware = locate(arguments.model).name, {"device": "cpu", "dtype": arguments.dtype}
     recipe = stored_recipe(Path(folder), read_manifest(Path(folder)), hardware, None)
-    fitter, logs = Fitter(load_tokenizer(recipe), recipe.input), evenly(every, arguments.logs)
+    cutter, logs = Cutter(load_tokenizer(recipe), recipe.input), evenly(every, arguments.logs)
 
     def windows(some: Sequence[Trajectory]) -> dict[Trajectory, list[Window]]:
-        return {log: fitter.windows(Excerpt.of(log)) for log in some}
+        return {log: cutter.windows(Excerpt.of(log)) for log in some}
 
     def of_median_log() -> dict[str, Any]:
         sizes = {log: sum(len(window.ids) for window in own) for log, own in windows(every).items()}

@@ -36,12 +36,12 @@ from transformers import (
     Qwen2Config,
 )
 
-from whowhen.adapters.manifest import read_manifest
-from whowhen.backbone.decoder import Backbone
-from whowhen.backbone.gpu_kernels import use_fused_attention
-from whowhen.backbone.packing import packed_attention
-from whowhen.backbone.state_cache import StateCache
-from whowhen.judges.classifier.head import Head
+from whowhen.models.adapters.manifest import read_manifest
+from whowhen.models.backbone.decoder import Backbone
+from whowhen.models.backbone.gpu_kernels import use_fused_attention
+from whowhen.models.backbone.packing import packed_attention
+from whowhen.models.backbone.state_cache import StateCache
+from whowhen.models.classifier.head import Head
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.records import Excerpt, Label, Step, Trajectory, Window
 from whowhen.training.losses import AnswerExample, LogExample, answer_loss, classifier_loss

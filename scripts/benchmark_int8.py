@@ -11,9 +11,9 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import whowhen
-from whowhen.adapters.classifier import load_adapter
-from whowhen.adapters.model_names import locate
-from whowhen.backbone.state_cache import StateCache
+from whowhen.models.adapters.classifier import load_adapter
+from whowhen.models.adapters.model_names import locate
+from whowhen.models.backbone.state_cache import StateCache
 from whowhen.recipe.hardware import device_and_dtype
 from whowhen.recipe.settings import Hardware
 from whowhen.records import Attribution, Trajectory

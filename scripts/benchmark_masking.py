@@ -8,8 +8,8 @@ import time
 from collections import Counter
 
 from whowhen import Step, Trajectory, read_logs
-from whowhen.judges.forgeries import defused
 from whowhen.masking.runs import MaskedRun, Masking
+from whowhen.models.forgeries import defused
 
 MASKING = Masking.of(["emails", "phones"])
 # Each is repeated, with a new number for `{}`.

@@ -9,9 +9,9 @@ import time
 import torch
 import typer
 
-from whowhen.adapters.attributor import Options, open_model
-from whowhen.adapters.model_names import locate
 from whowhen.data.sources import read_corpus
+from whowhen.models.adapters.attributor import Options, open_model
+from whowhen.models.adapters.model_names import locate
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.records import Excerpt
 

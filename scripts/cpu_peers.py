@@ -14,7 +14,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AutoModel
 from transformers.integrations.sdpa_attention import repeat_kv
 
-from whowhen.backbone.base_model import load_config
+from whowhen.models.backbone.base_model import load_config
 from whowhen.recipe.settings import Recipe
 from whowhen.runtime import processor
 

@@ -87,13 +87,13 @@ def adapter(tmp_path_factory, recipe, data):
 
 
 @pytest.fixture(scope="session")
-def fitter(recipe):
-    from whowhen.backbone.base_model import load_tokenizer
-    from whowhen.judges.fitting import Fitter
+def cutter(recipe):
+    from whowhen.models.backbone.base_model import load_tokenizer
+    from whowhen.models.budget import Cutter
     from whowhen.recipe.yaml_files import load_recipe
 
     loaded = load_recipe(str(recipe))
-    return Fitter(load_tokenizer(loaded), loaded.input)
+    return Cutter(load_tokenizer(loaded), loaded.input)
 
 
 @pytest.fixture(scope="session")

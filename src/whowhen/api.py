@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from whowhen import plugins
-from whowhen.adapters.attributor import Attributor, Options
-from whowhen.adapters.model_names import ModelName
 from whowhen.data import injection
 from whowhen.data.faults import Replay, failure_at
 from whowhen.data.second_labels import read_second_labels
@@ -17,11 +15,13 @@ from whowhen.data.sources import Data, read_anything, read_corpus
 from whowhen.errors import InputError
 from whowhen.evaluation.figures import Gain as Gain
 from whowhen.evaluation.figures import Row as Row
-from whowhen.judges.chat.completions import Sampling
-from whowhen.judges.chat.ledger import Ledger
 from whowhen.logs import writing
 from whowhen.logs.read_options import ReadOptions
 from whowhen.masking.runs import Masking, Wanted
+from whowhen.models.adapters.attributor import Attributor, Options
+from whowhen.models.adapters.model_names import ModelName
+from whowhen.models.chat.completions import Sampling
+from whowhen.models.chat.ledger import Ledger
 from whowhen.recipe import hardware as machine
 from whowhen.records import Attribution, Trajectory
 from whowhen.reports.patterns import Pattern as Pattern

@@ -10,8 +10,8 @@ from support import TEMPLATE, python, record, whowhen, write_rows
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from whowhen import read_logs
-from whowhen.adapters.generator import load_generator
-from whowhen.judges.chat.prompts import Question, prompt_for
+from whowhen.models.adapters.generator import load_generator
+from whowhen.models.chat.prompts import Question, prompt_for
 from whowhen.records import Excerpt
 
 
@@ -27,8 +27,8 @@ def answers(logs, model, *options):
 
 
 def trained_prompts(generator, logs):
-    fitter = load_generator(generator).fitter
-    return [prompt_for(Question("which_step", Excerpt.of(log), True), fitter) for log in read_logs(logs)]
+    cutter = load_generator(generator).cutter
+    return [prompt_for(Question("which_step", Excerpt.of(log), True), cutter) for log in read_logs(logs)]
 
 
 @pytest.mark.parametrize("strategy", ["all_at_once", "step_by_step", "binary_search"])

@@ -9,8 +9,8 @@ from unittest.mock import patch
 import pytest
 from support import whowhen
 
-from whowhen.adapters.manifest import FORMAT_VERSION, MANIFEST_DEFAULTS, Manifest
-from whowhen.adapters.served import served_fitter
+from whowhen.models.adapters.manifest import FORMAT_VERSION, MANIFEST_DEFAULTS, Manifest
+from whowhen.models.adapters.served import served_cutter
 from whowhen.recipe.settings import InputSettings, LoraSettings, Recipe, Section
 from whowhen.recipe.stored import RECIPE_DEFAULTS
 from whowhen.runtime.jobs import RUN_FORMAT
@@ -95,7 +95,7 @@ def test_a_new_default_changes_no_prompt_of_a_served_export(generator, tmp_path)
     whowhen("export", generator, "--out", tmp_path / "merged").ok()
     leave_out(tmp_path / "merged/whowhen/whowhen.json", "recipe", "input", "ask_reason")
     with later_default(InputSettings, "ask_reason", False):
-        assert served_fitter(str(tmp_path / "merged"), {}).settings.ask_reason
+        assert served_cutter(str(tmp_path / "merged"), {}).settings.ask_reason
 
 
 def test_a_folder_is_not_taken_for_the_work_of_a_new_default(adapter, recipe, data, tmp_path):

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.special import softmax
 
-from whowhen.judges.classifier.head import AXES, novelty
+from whowhen.models.classifier.head import AXES, novelty
 from whowhen.training import calibration
 from whowhen.training.head_fit import fit_context
 

@@ -8,8 +8,8 @@ from safetensors.torch import load_file
 from support import ROOT, manifest, marked_records, whowhen, write_rows
 
 from whowhen import read_logs
-from whowhen.adapters.manifest import adapter_hash, read_manifest
 from whowhen.data.corpus import data_hash
+from whowhen.models.adapters.manifest import adapter_hash, read_manifest
 
 GRPO = ("grpo.max_steps=1", "grpo.max_completion_length=2", "grpo.num_generations=2")
 UNTRAINED = "training.num_train_epochs=0"

@@ -20,9 +20,9 @@ from support import (
 from transformers import AutoModelForCausalLM
 
 from whowhen import read_logs
-from whowhen.adapters.generator import load_generator
-from whowhen.backbone.packing import packed_attention
-from whowhen.judges.chat.local import LocalResponder
+from whowhen.models.adapters.generator import load_generator
+from whowhen.models.backbone.packing import packed_attention
+from whowhen.models.chat.local import LocalResponder
 from whowhen.recipe.settings import InputSettings, SftSettings
 from whowhen.strategies import search
 from whowhen.training import rewards
@@ -31,8 +31,8 @@ from whowhen.training.losses import answer_loss
 from whowhen.training.questions import balanced_examples, chat_examples
 
 
-def which_step(log, fitter):
-    return answer_examples([next(chat_examples(log, fitter.settings))], fitter)[0]
+def which_step(log, cutter):
+    return answer_examples([next(chat_examples(log, cutter.settings))], cutter)[0]
 
 
 @pytest.fixture
@@ -70,19 +70,19 @@ def test_training_lowers_the_loss_on_all_three_questions(generator):
     assert sum(trained["losses"][-8:]) < 0.9 * sum(trained["losses"][:8])
 
 
-def test_only_the_answer_and_its_end_are_trained_even_when_padding_is_the_end_token(fitter, data):
-    assert fitter.tokenizer.pad_token_id == fitter.tokenizer.eos_token_id
+def test_only_the_answer_and_its_end_are_trained_even_when_padding_is_the_end_token(cutter, data):
+    assert cutter.tokenizer.pad_token_id == cutter.tokenizer.eos_token_id
     log = read_logs(data)[0]
-    trained = fitter.tokenizer.decode(list(which_step(log, fitter).answer))
+    trained = cutter.tokenizer.decode(list(which_step(log, cutter).answer))
     assert trained == f"Step: {log.label.step}\nAgent: {log.label.agent}\nReason: SECRETREASON<|im_end|>"
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3"])
-def test_the_loss_is_the_stock_one_alone_or_packed(tmp_path, fitter, data, architecture):
+def test_the_loss_is_the_stock_one_alone_or_packed(tmp_path, cutter, data, architecture):
     model = AutoModelForCausalLM.from_pretrained(make_model(tmp_path, architecture)).requires_grad_(False)
-    rows = [which_step(log, fitter) for log in read_logs(data)[:8]]
+    rows = [which_step(log, cutter) for log in read_logs(data)[:8]]
     pad = torch.nn.utils.rnn.pad_sequence
-    ids = pad([torch.tensor([*row.prompt, *row.answer]) for row in rows], True, fitter.tokenizer.pad_token_id)
+    ids = pad([torch.tensor([*row.prompt, *row.answer]) for row in rows], True, cutter.tokenizer.pad_token_id)
     labels = pad([torch.tensor([*[-100] * len(row.prompt), *row.answer]) for row in rows], True, -100)
     stock = model(input_ids=ids, labels=labels).loss * (labels != -100).sum()
     projected = []
@@ -111,23 +111,23 @@ def test_logs_far_over_the_budget_train_every_row(generator_recipe, tmp_path, ar
 def test_the_tokens_at_use_are_the_training_prefix_under_a_thinking_template(generator, data, monkeypatch):
     loaded = load_generator(generator)
     thinking = "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"
-    loaded.fitter.tokenizer.chat_template = TEMPLATE + thinking
+    loaded.cutter.tokenizer.chat_template = TEMPLATE + thinking
     fed, next_logits = [], LocalResponder.next_logits
     monkeypatch.setattr(
         LocalResponder, "next_logits", lambda self, ids: fed.append(ids) or next_logits(self, ids)
     )
     log = read_logs(data)[0]
     search(log, loaded.judge(), "all_at_once")
-    example = which_step(log, loaded.fitter)
+    example = which_step(log, loaded.cutter)
     trained = [*example.prompt, *example.answer]
     assert list(fed[0]) == trained[: len(fed[0])]
-    assert "</think>\n\nStep:" in loaded.fitter.tokenizer.decode(fed[0])
+    assert "</think>\n\nStep:" in loaded.cutter.tokenizer.decode(fed[0])
 
 
 def test_plain_peft_loads_a_generator(generator, base_model):
     ours = load_generator(generator, {"dtype": "float32"})
     stock = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base_model), generator)
-    ids = torch.tensor([ours.fitter.encode("Step: 1")])
+    ids = torch.tensor([ours.cutter.encode("Step: 1")])
     with torch.no_grad():
         torch.testing.assert_close(stock(ids).logits, ours.model(ids).logits)
         with stock.disable_adapter():

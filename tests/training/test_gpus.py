@@ -9,8 +9,8 @@ import torch
 from support import ROOT
 from transformers.integrations import sdpa_attention
 
-from whowhen.backbone import base_model
 from whowhen.evaluation import rounds
+from whowhen.models.backbone import base_model
 from whowhen.recipe.yaml_files import load_recipe
 
 GPU = torch.device("cuda", 0)

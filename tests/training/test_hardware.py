@@ -14,8 +14,8 @@ from transformers import AutoModelForCausalLM
 from transformers.models.llama.modeling_llama import LlamaAttention
 
 from whowhen import read_logs
-from whowhen.adapters.generator import load_generator
-from whowhen.backbone.decoder import Backbone
+from whowhen.models.adapters.generator import load_generator
+from whowhen.models.backbone.decoder import Backbone
 from whowhen.recipe import hardware
 from whowhen.training.examples import answer_examples
 from whowhen.training.losses import AnswerExample, answer_loss
@@ -79,7 +79,7 @@ def test_nf4_trains_and_is_used_in_4_bits(train, kind, few, tmp_path):
 def test_an_evaluation_pass_leaves_nf4_gradients_as_they_were(generator, data):
     loaded = load_generator(generator, {"quantization": "nf4", "dtype": "bfloat16"})
     examples = answer_examples(
-        [next(chat_examples(read_logs(data)[0], loaded.fitter.settings))], loaded.fitter
+        [next(chat_examples(read_logs(data)[0], loaded.cutter.settings))], loaded.cutter
     )
 
     def gradients():

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from support import manifest, marked_records, read_rows, whowhen, write_rows
 
 from whowhen import read_logs
-from whowhen.adapters.classifier import load_adapter
+from whowhen.models.adapters.classifier import load_adapter
 from whowhen.training.examples import log_examples, set_aside
 from whowhen.training.losses import classifier_loss
 
@@ -34,7 +34,7 @@ def joint(tmp_path_factory, recipe, data):
 
 def validation_loss(folder, data):
     own = load_adapter(folder)
-    examples = log_examples(set_aside(own.recipe, read_logs(data), 0)[1], own.fitter, own.head)
+    examples = log_examples(set_aside(own.recipe, read_logs(data), 0)[1], own.cutter, own.head)
     with torch.no_grad():
         return float(classifier_loss(own.backbone, examples)) / len(examples)
 
@@ -49,7 +49,7 @@ def test_the_saved_head_and_lora_give_the_best_validation_loss(joint, data):
 
 def test_the_limit_for_unfamiliar_follows_the_tuned_states(joint, data):
     own = load_adapter(joint)
-    examples = log_examples(set_aside(own.recipe, read_logs(data), 0)[1], own.fitter, own.head)
+    examples = log_examples(set_aside(own.recipe, read_logs(data), 0)[1], own.cutter, own.head)
     with torch.no_grad():
         means = [float(own.head.novelty(torch.cat(own.backbone.read(e.windows))).mean()) for e in examples]
     # Of fewer than 20 logs, the 95% quantile is the largest.

@@ -12,11 +12,11 @@ from support import STRATEGIES, manifest, marked_records, whowhen, write_rows
 from transformers import AutoTokenizer
 
 from whowhen import read_logs
-from whowhen.adapters.generator import load_generator
-from whowhen.judges.chat.judge import ChatJudge
-from whowhen.judges.chat.local import LocalResponder
-from whowhen.judges.chat.templates import chat_template
-from whowhen.judges.fitting import Fitter
+from whowhen.models.adapters.generator import load_generator
+from whowhen.models.budget import Cutter
+from whowhen.models.chat.judge import ChatJudge
+from whowhen.models.chat.local import LocalResponder
+from whowhen.models.chat.templates import chat_template
 from whowhen.strategies import search
 from whowhen.training import grpo, rewards
 from whowhen.training.examples import answer_examples
@@ -26,22 +26,22 @@ MESSAGES = [{"role": "user", "content": "Q"}]
 CLOSED, OPEN = "<think>\n\n</think>\n\n", "<think>\n"
 
 
-def changed(fitter, template=None, **settings):
+def changed(cutter, template=None, **settings):
     """`template` names one of the published ones that TRL bundles."""
-    tokenizer = copy(fitter.tokenizer)
+    tokenizer = copy(cutter.tokenizer)
     if template:
         tokenizer.chat_template = files("trl").joinpath(f"chat_templates/{template}.jinja").read_text()
-    return Fitter(tokenizer, fitter.settings.model_copy(update=settings))
+    return Cutter(tokenizer, cutter.settings.model_copy(update=settings))
 
 
-def rendered(fitter, template=None, **options):
-    return fitter.tokenizer.apply_chat_template(
+def rendered(cutter, template=None, **options):
+    return cutter.tokenizer.apply_chat_template(
         MESSAGES, chat_template=template, tokenize=False, add_generation_prompt=True, **options
     )
 
 
-def prompt(fitter):
-    return rendered(fitter, chat_template(fitter.tokenizer, fitter.settings))
+def prompt(cutter):
+    return rendered(cutter, chat_template(cutter.tokenizer, cutter.settings))
 
 
 @pytest.mark.parametrize(
@@ -56,9 +56,9 @@ def prompt(fitter):
         ("gptoss", "<|start|>assistant", "<|channel|>final<|message|>", "<|channel|>analysis<|message|>"),
     ],
 )
-def test_a_prompt_ends_where_the_answer_or_the_thought_starts(fitter, template, before, answering, thinking):
+def test_a_prompt_ends_where_the_answer_or_the_thought_starts(cutter, template, before, answering, thinking):
     for tokens, ending in [(0, answering), (9, thinking)]:
-        own = changed(fitter, template, thinking_tokens=tokens)
+        own = changed(cutter, template, thinking_tokens=tokens)
         text = prompt(own)
         assert text.endswith(before + ending)
         own.tokenizer.chat_template = chat_template(own.tokenizer, own.settings)  # as an export has it
@@ -66,14 +66,14 @@ def test_a_prompt_ends_where_the_answer_or_the_thought_starts(fitter, template, 
 
 
 @pytest.mark.parametrize("template", ["qwen2_5", "qwen3", "smollm2", "llama3_1", "gemma3", "phi3"])
-def test_an_ordinary_template_gives_the_prompt_that_it_always_gave(fitter, template):
-    own = changed(fitter, template)
+def test_an_ordinary_template_gives_the_prompt_that_it_always_gave(cutter, template):
+    own = changed(cutter, template)
     assert prompt(own) == rendered(own, enable_thinking=False)
 
 
 @pytest.mark.parametrize(("template", "date"), [("llama3_2", "26 Jul 2024"), ("gptoss", "2024-07-26")])
-def test_the_date_is_fixed(fitter, template, date):
-    assert date in prompt(own := changed(fitter, template)) and date not in rendered(own)
+def test_the_date_is_fixed(cutter, template, date):
+    assert date in prompt(own := changed(cutter, template)) and date not in rendered(own)
 
 
 def test_a_generator_from_before_the_setting_keeps_its_open_block(generator, tmp_path):
@@ -82,19 +82,19 @@ def test_a_generator_from_before_the_setting_keeps_its_open_block(generator, tmp
     for key in ("raw_template", "thinking_tokens", "reason_tokens"):
         del record["recipe"]["input"][key]
     (old / "whowhen.json").write_text(json.dumps(record))
-    fitter = load_generator(old).fitter
+    cutter = load_generator(old).cutter
     for template in ("qwen3_thinking_2507", "gptoss", "qwen3"):
-        assert prompt(own := changed(fitter, template)) == rendered(own, enable_thinking=False)
+        assert prompt(own := changed(cutter, template)) == rendered(own, enable_thinking=False)
 
 
-def test_the_reason_is_the_thought_and_an_empty_one_is_taught_only_for_a_sound_step(fitter, data):
-    thinker = changed(fitter, thinking_tokens=30)
+def test_the_reason_is_the_thought_and_an_empty_one_is_taught_only_for_a_sound_step(cutter, data):
+    thinker = changed(cutter, thinking_tokens=30)
     log = next(log for log in read_logs(data) if log.label.step)
 
     def taught(log):
         examples = answer_examples(list(chat_examples(log, thinker.settings))[:2], thinker)
-        assert all(OPEN in fitter.tokenizer.decode(list(example.prompt)) for example in examples)
-        return [fitter.tokenizer.decode(list(example.answer[:-1])) for example in examples]
+        assert all(OPEN in cutter.tokenizer.decode(list(example.prompt)) for example in examples)
+        return [cutter.tokenizer.decode(list(example.answer[:-1])) for example in examples]
 
     answer = f"Step: {log.label.step}\nAgent: {log.label.agent}"
     assert taught(log) == [
@@ -108,7 +108,7 @@ def test_the_reason_is_the_thought_and_an_empty_one_is_taught_only_for_a_sound_s
 @pytest.mark.parametrize(("written", "kept"), [("Step: 0\n</think>", "Step: 0"), ("#" * 99, "#" * 24)])
 def test_every_strategy_reads_the_answer_after_the_thought(generator, data, strategy, written, kept, caplog):
     loaded, after = load_generator(generator), []
-    thinker = changed(loaded.fitter, thinking_tokens=24, ask_reason=False)
+    thinker = changed(loaded.cutter, thinking_tokens=24, ask_reason=False)
 
     class Scripted(LocalResponder):
         def next_logits(self, ids):
@@ -125,7 +125,7 @@ def test_every_strategy_reads_the_answer_after_the_thought(generator, data, stra
     assert caplog.text.count("input.thinking_tokens (24)") == (len(written) > 24)
 
 
-def test_rewards_read_the_answer_after_one_finished_thought(fitter):
+def test_rewards_read_the_answer_after_one_finished_thought(cutter):
     right, wrong = "Step: 2\nAgent: A", "Step: 4\nAgent: B"
 
     def earned(text):
@@ -133,7 +133,7 @@ def test_rewards_read_the_answer_after_one_finished_thought(fitter):
         return [reward(**columns)[0] for reward in rewards.REWARDS.values()]
 
     def sampled(text, template=None):
-        thinker = changed(fitter, template, thinking_tokens=9)
+        thinker = changed(cutter, template, thinking_tokens=9)
         return earned(grpo.as_written(thinker.encode(text + "<|im_end|>"), thinker))
 
     assert earned(f"<think>\n{wrong}\n</think>\n\n{right}") == [1, 1, 1, 1]
@@ -165,11 +165,11 @@ def test_a_thinker_is_trained_used_and_exported(generator_recipe, tmp_path, monk
     assert "1 of 3 reasons are cut to input.reason_tokens (20)" in said
     assert "1 of 3 reasons are cut to input.thinking_tokens (14)" in said and "1 of 4 labels have no" in said
     assert len(seen) == 2 * 4 and all(text.startswith("<think>") for text in seen)
-    fitter = load_generator(out).fitter
-    ours = {next(chat_examples(log, fitter.settings)).prompt(fitter).ids for log in read_logs(data)}
+    cutter = load_generator(out).cutter
+    ours = {next(chat_examples(log, cutter.settings)).prompt(cutter).ids for log in read_logs(data)}
     assert len(set(map(tuple, prompts)) & ours) == 2
     assert "--dtype float32" in whowhen("export", out, "--out", tmp_path / "merged").ok().err
-    served = Fitter(AutoTokenizer.from_pretrained(tmp_path / "merged"), fitter.settings)
+    served = Cutter(AutoTokenizer.from_pretrained(tmp_path / "merged"), cutter.settings)
     assert rendered(served).endswith(f"assistant\n{OPEN}")
     assert (
         whowhen("attribute", data, "--id", "job-0-0", "--model", out, "--json").rows()[0]["step"] is not None

@@ -16,7 +16,7 @@ from support import (
     write_rows,
 )
 
-from whowhen.backbone.decoder import Backbone
+from whowhen.models.backbone.decoder import Backbone
 from whowhen.training.linear import Case, Problem
 from whowhen.training.losses import step_loss
 from whowhen.training.targets import Target

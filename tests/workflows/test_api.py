@@ -85,10 +85,10 @@ def test_prompt_and_reply_tokens_are_counted_apart(server, generator, data):
     unsplit = package.attribute(log, "openai:judge")
     assert (unsplit.prompt_tokens, unsplit.reply_tokens, unsplit.tokens) == (None, None, 73)
 
-    from whowhen.judges.chat.prompts import Question, prompt_for
+    from whowhen.models.chat.prompts import Question, prompt_for
 
     model = package.load_model(generator)
-    prompt = prompt_for(Question("which_step", package.Excerpt.of(log), True), model._opened.adapter.fitter)
+    prompt = prompt_for(Question("which_step", package.Excerpt.of(log), True), model._opened.adapter.cutter)
     local = model.attribute(log)
     assert local.prompt_tokens == len(prompt.ids) and 0 < local.reply_tokens == local.tokens - len(prompt.ids)
 

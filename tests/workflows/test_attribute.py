@@ -5,7 +5,7 @@ import pytest
 from killing import killed
 from support import marked_records, whowhen, write_rows
 
-from whowhen.adapters import attributor
+from whowhen.models.adapters import attributor
 
 
 @pytest.fixture

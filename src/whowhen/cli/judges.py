@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from whowhen.errors import InputError
-from whowhen.judges.chat.preview import Preview
-from whowhen.judges.chat.prompts import Messages
+from whowhen.models.chat.preview import Preview
+from whowhen.models.chat.prompts import Messages
 from whowhen.reports.markup import markdown, printable
 from whowhen.workflows.models import Cost
 

@@ -7,8 +7,6 @@ from typing import Annotated
 
 import typer
 
-from whowhen.adapters.attributor import Options
-from whowhen.adapters.model_names import locate
 from whowhen.cli import judges, pages
 from whowhen.cli.arguments import (
     Agents,
@@ -28,11 +26,13 @@ from whowhen.cli.arguments import (
 from whowhen.cli.reading import arriving_logs, readable_logs
 from whowhen.errors import InputError
 from whowhen.evaluation.predictions import attribution_record
-from whowhen.judges.chat.completions import Sampling
-from whowhen.judges.chat.ledger import Ledger
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import to_record
 from whowhen.masking.runs import Masking
+from whowhen.models.adapters.attributor import Options
+from whowhen.models.adapters.model_names import locate
+from whowhen.models.chat.completions import Sampling
+from whowhen.models.chat.ledger import Ledger
 from whowhen.reports.text import attribution_text, blame_summary, log_text
 from whowhen.workflows import attribute as attributing
 from whowhen.workflows.models import ask, most_cost, require_remote

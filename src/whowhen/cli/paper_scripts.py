@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
-from whowhen.adapters.attributor import Options
 from whowhen.cli import judges
 from whowhen.data.sources import read_corpus
 from whowhen.errors import InputError
 from whowhen.evaluation.paper_files import block
+from whowhen.models.adapters.attributor import Options
 from whowhen.runtime.files import make_folder, write_bytes
 from whowhen.runtime.progress import progress
 from whowhen.workflows.attribute import attribute

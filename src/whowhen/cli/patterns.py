@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from whowhen.adapters.attributor import Options
 from whowhen.cli import judges, pages
 from whowhen.cli.arguments import (
     Agents,
@@ -24,10 +23,11 @@ from whowhen.cli.arguments import (
 )
 from whowhen.cli.reading import readable_logs
 from whowhen.errors import InputError
-from whowhen.judges.chat.completions import Sampling
-from whowhen.judges.chat.ledger import Ledger
 from whowhen.logs.read_options import ReadOptions
 from whowhen.masking.runs import Masking
+from whowhen.models.adapters.attributor import Options
+from whowhen.models.chat.completions import Sampling
+from whowhen.models.chat.ledger import Ledger
 from whowhen.reports.patterns.printing import TOP, pattern_record, patterns_text
 from whowhen.workflows import attribute as attributing
 from whowhen.workflows import patterns as finding

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from whowhen.adapters.attributor import Options
 from whowhen.cli import judges
 from whowhen.cli.arguments import (
     Agents,
@@ -26,10 +25,11 @@ from whowhen.cli.arguments import (
 from whowhen.data.folds import STANDARD_FOLDS
 from whowhen.data.second_labels import read_second_labels
 from whowhen.data.sources import read_corpus
-from whowhen.judges.chat.completions import Sampling
-from whowhen.judges.chat.ledger import Ledger
 from whowhen.logs.read_options import ReadOptions
 from whowhen.masking.runs import Masking
+from whowhen.models.adapters.attributor import Options
+from whowhen.models.chat.completions import Sampling
+from whowhen.models.chat.ledger import Ledger
 from whowhen.recipe import hardware
 from whowhen.runtime.files import require_unused
 from whowhen.strategies import USUAL_STRATEGIES

@@ -7,15 +7,15 @@ from typing import Annotated
 
 import typer
 
-from whowhen.adapters.attributor import Options
 from whowhen.cli import judges
 from whowhen.cli.arguments import DATA_HELP, Agents, Cache, Format, HardwareName, Kinds, Labels, Outcome
 from whowhen.cli.reading import readable_logs
-from whowhen.judges.chat.completions import Sampling
-from whowhen.judges.chat.ledger import Ledger
 from whowhen.logs.folders import is_labels
 from whowhen.logs.read_options import ReadOptions
 from whowhen.masking.runs import Masking
+from whowhen.models.adapters.attributor import Options
+from whowhen.models.chat.completions import Sampling
+from whowhen.models.chat.ledger import Ledger
 from whowhen.reports.markup import markdown
 from whowhen.workflows import attribute as attributing
 from whowhen.workflows import label as labelling

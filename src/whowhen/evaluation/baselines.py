@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from whowhen.data.corpus import step_counts
 from whowhen.evaluation.predictions import COMMONEST, RANKER, Prediction, Systems
-from whowhen.judges.classifier.head import Head
-from whowhen.judges.classifier.judge import ClassifierJudge
+from whowhen.models.classifier.head import Head
+from whowhen.models.classifier.judge import ClassifierJudge
 from whowhen.recipe.settings import HeadSettings
 from whowhen.records import Attribution, Trajectory
 from whowhen.strategies import search

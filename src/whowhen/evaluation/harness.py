@@ -7,10 +7,6 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from whowhen.adapters.attributor import Attributor
-from whowhen.adapters.classifier import Adapter
-from whowhen.adapters.fused import Fused
-from whowhen.backbone.zero3 import in_step
 from whowhen.data.corpus import of_marked_tasks
 from whowhen.evaluation.baselines import Baselines
 from whowhen.evaluation.fusion import as_paid
@@ -27,7 +23,11 @@ from whowhen.evaluation.predictions import (
     write_predictions,
     write_systems,
 )
-from whowhen.judges.evidence.model import EvidenceJudge
+from whowhen.models.adapters.attributor import Attributor
+from whowhen.models.adapters.classifier import Adapter
+from whowhen.models.adapters.fused import Fused
+from whowhen.models.backbone.zero3 import in_step
+from whowhen.models.signals.model import EvidenceJudge
 from whowhen.records import Trajectory
 from whowhen.runtime import ranks
 from whowhen.runtime.files import make_folder

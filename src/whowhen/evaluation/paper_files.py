@@ -9,8 +9,8 @@ from pathlib import Path
 from whowhen.data.corpus import Corpus
 from whowhen.errors import InputError, listed
 from whowhen.evaluation.predictions import Prediction
-from whowhen.judges.chat.replies import read_agent, read_reason, stated_step
 from whowhen.logs.who_and_when import SUBSETS
+from whowhen.models.chat.replies import read_agent, read_reason, stated_step
 from whowhen.records import Attribution, Trajectory
 from whowhen.strategies import STRATEGIES
 

@@ -12,10 +12,6 @@ from typing import Any
 import torch
 
 from whowhen import plugins
-from whowhen.adapters.attributor import Options, open_adapter
-from whowhen.adapters.manifest import adapter_hash, read_manifest
-from whowhen.adapters.model_names import ADAPTER_FILES
-from whowhen.backbone.state_cache import StateCache
 from whowhen.data.corpus import of_marked_tasks
 from whowhen.data.folds import shuffle_text
 from whowhen.evaluation.figures import Metrics
@@ -23,6 +19,10 @@ from whowhen.evaluation.harness import predict
 from whowhen.evaluation.predictions import PREDICTIONS_FILE, Systems, read_systems, write_systems
 from whowhen.evaluation.protocols import Round, Schedule
 from whowhen.evaluation.results import measured
+from whowhen.models.adapters.attributor import Options, open_adapter
+from whowhen.models.adapters.manifest import adapter_hash, read_manifest
+from whowhen.models.adapters.model_names import ADAPTER_FILES
+from whowhen.models.backbone.state_cache import StateCache
 from whowhen.recipe.hardware import device_and_dtype
 from whowhen.recipe.settings import Recipe
 from whowhen.runtime import processor, ranks

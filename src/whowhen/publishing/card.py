@@ -10,16 +10,16 @@ from huggingface_hub import EvalResult, ModelCardData
 from jinja2 import Environment, StrictUndefined
 from transformers import PreTrainedTokenizerBase
 
-from whowhen.adapters.manifest import EarlierTraining, Manifest
-from whowhen.adapters.model_names import MANIFEST_FILE
 from whowhen.data.catalogue import FACTS, data_set_of, data_sets_of
 from whowhen.data.published.data_set import Facts
 from whowhen.data.sources import HUB_REPO
 from whowhen.errors import InputError
 from whowhen.evaluation.figures import measure_name
-from whowhen.judges.chat.prompts import Question, answer_tokens, prompt_for
-from whowhen.judges.fitting import Fitter
 from whowhen.logs import who_and_when
+from whowhen.models.adapters.manifest import EarlierTraining, Manifest
+from whowhen.models.adapters.model_names import MANIFEST_FILE
+from whowhen.models.budget import Cutter
+from whowhen.models.chat.prompts import Question, answer_tokens, prompt_for
 from whowhen.publishing.evidence import Evidence
 from whowhen.recipe.settings import InputSettings, Recipe
 from whowhen.records import Excerpt, Step
@@ -110,7 +110,7 @@ def model_card(
     )
     question = Question("which_step", _EXAMPLE, recipe.input.ask_reason)
     # The default budgets leave the example whole.
-    prompt = generator and prompt_for(question, Fitter(tokenizer, InputSettings())).messages[0]["content"]
+    prompt = generator and prompt_for(question, Cutter(tokenizer, InputSettings())).messages[0]["content"]
     # Markdown, not HTML: the tables come escaped, and the rest is ours or checked.
     environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     return environment.from_string(files(__package__).joinpath("card.md.jinja").read_text("utf-8")).render(

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from whowhen.adapters.manifest import Manifest, adapter_hash, read_manifest
-from whowhen.adapters.model_names import MANIFEST_FILE
 from whowhen.errors import InputError
 from whowhen.evaluation.figures import METRICS_FILE, Metrics, Row, read_metrics
+from whowhen.models.adapters.manifest import Manifest, adapter_hash, read_manifest
+from whowhen.models.adapters.model_names import MANIFEST_FILE
 from whowhen.recipe.stored import restore_recipe
 from whowhen.reports.tables import conditions, tables
 from whowhen.runtime.files import read_json

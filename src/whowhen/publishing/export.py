@@ -6,10 +6,10 @@ from pathlib import Path
 
 from transformers import GenerationConfig
 
-from whowhen.adapters.generator import load_generator
-from whowhen.adapters.manifest import HEADS_FILE, read_manifest
-from whowhen.adapters.model_names import MERGED_NOTES
 from whowhen.errors import InputError
+from whowhen.models.adapters.generator import load_generator
+from whowhen.models.adapters.manifest import HEADS_FILE, read_manifest
+from whowhen.models.adapters.model_names import MERGED_NOTES
 from whowhen.publishing.portable import write_manifest, write_tokenizer
 from whowhen.runtime.files import new_folder
 
@@ -37,11 +37,11 @@ def export_merged(adapter: Path, out: Path) -> None:
         model.save_pretrained(scratch)
         for weights in scratch.glob("*.safetensors"):  # made for their owner alone; a server may be another
             shutil.copymode(scratch / "config.json", weights)
-        write_tokenizer(scratch, generator.fitter.tokenizer, generator.fitter.settings)
+        write_tokenizer(scratch, generator.cutter.tokenizer, generator.cutter.settings)
         notes = scratch / MERGED_NOTES
         notes.mkdir()
         shutil.copyfile(adapter / HEADS_FILE, notes / HEADS_FILE)
-        manifest.recipe["input"] = generator.fitter.settings.model_dump()  # as held to the context window
+        manifest.recipe["input"] = generator.cutter.settings.model_dump()  # as held to the context window
         base = Path(generator.recipe.model)
         write_manifest(notes, manifest, base.name if base.is_dir() else str(base), manifest.base_revision)
     # No file in the folder can tell it so.

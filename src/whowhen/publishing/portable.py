@@ -4,9 +4,9 @@ from pathlib import Path
 
 from transformers import PreTrainedTokenizerBase
 
-from whowhen.adapters.manifest import Manifest
-from whowhen.adapters.model_names import MANIFEST_FILE
-from whowhen.judges.chat.templates import chat_template
+from whowhen.models.adapters.manifest import Manifest
+from whowhen.models.adapters.model_names import MANIFEST_FILE
+from whowhen.models.chat.templates import chat_template
 from whowhen.recipe.settings import InputSettings
 from whowhen.runtime.files import read_json, write_json
 

@@ -9,11 +9,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from transformers import PreTrainedTokenizerBase
 
-from whowhen.adapters.manifest import CURE, HEADS_FILE, LORA_FILE, read_manifest, stored_recipe
-from whowhen.adapters.model_names import MANIFEST_FILE
-from whowhen.backbone.base_model import load_tokenizer
-from whowhen.backbone.hub import hub_name
 from whowhen.errors import InputError, gist
+from whowhen.models.adapters.manifest import CURE, HEADS_FILE, LORA_FILE, read_manifest, stored_recipe
+from whowhen.models.adapters.model_names import MANIFEST_FILE
+from whowhen.models.backbone.base_model import load_tokenizer
+from whowhen.models.backbone.hub import hub_name
 from whowhen.publishing.card import Listing, model_card
 from whowhen.publishing.evidence import read_evidence
 from whowhen.publishing.portable import write_manifest, write_tokenizer

@@ -6,8 +6,8 @@ from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from whowhen.backbone.hub import hub_gist
 from whowhen.errors import InputError
+from whowhen.models.backbone.hub import hub_gist
 from whowhen.runtime.transfers import transfer_errors
 
 _LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that can write to it."

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from whowhen.judges.evidence.facts import Facts
-from whowhen.judges.evidence.table import named_values
 from whowhen.logs.run_fields import steps_digest, task_digest
 from whowhen.masking.runs import MaskedRun, Masking
+from whowhen.models.signals.facts import Facts
+from whowhen.models.signals.table import named_values
 from whowhen.records import FAULTS, Attribution, Excerpt, Label, Trajectory, digest, same_agent
 from whowhen.reports.markup import printable
 from whowhen.reports.patterns import Pattern, group_failures

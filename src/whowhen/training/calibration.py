@@ -9,8 +9,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 from torch import Tensor
 
-from whowhen.judges.classifier.head import AXES, novelty
-from whowhen.judges.evidence.model import Calibration, Vector
+from whowhen.models.classifier.head import AXES, novelty
+from whowhen.models.signals.model import Calibration, Vector
 from whowhen.strategies import COVERAGE
 from whowhen.training.linear import Split
 

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 from transformers import set_seed
 
-from whowhen.adapters.classifier import Adapter, load_adapter, load_backbone
-from whowhen.adapters.manifest import adapter_hash, read_manifest, stored_recipe
-from whowhen.backbone.base_model import add_lora, fingerprint, load_tokenizer
-from whowhen.backbone.decoder import Backbone
-from whowhen.backbone.state_cache import StateCache
-from whowhen.backbone.zero3 import in_step
-from whowhen.judges.classifier.head import IS_ERROR, WHICH_STEP, Head
-from whowhen.judges.classifier.signal_head import Reading, SignalHead
-from whowhen.judges.evidence.model import vector
-from whowhen.judges.fitting import Fitter
+from whowhen.models.adapters.classifier import Adapter, load_adapter, load_backbone
+from whowhen.models.adapters.manifest import adapter_hash, read_manifest, stored_recipe
+from whowhen.models.backbone.base_model import add_lora, fingerprint, load_tokenizer
+from whowhen.models.backbone.decoder import Backbone
+from whowhen.models.backbone.state_cache import StateCache
+from whowhen.models.backbone.zero3 import in_step
+from whowhen.models.budget import Cutter
+from whowhen.models.classifier.head import IS_ERROR, WHICH_STEP, Head
+from whowhen.models.classifier.signal_head import Reading, SignalHead
+from whowhen.models.signals.model import vector
 from whowhen.recipe.hardware import shards_weights
 from whowhen.recipe.settings import HeadSettings, Recipe
 from whowhen.records import Excerpt, Trajectory, Window, label_of
@@ -109,15 +109,15 @@ def train_classifier(
     learnt, aside = set_aside(recipe, logs, seed)
     first = load_adapter(start, cache, recipe.hardware.model_dump()) if start else None
     backbone = first.backbone if first else load_backbone(recipe, cache)
-    fitter = Fitter(load_tokenizer(recipe), recipe.input)
-    windows = [fitter.windows(Excerpt.of(log, recipe.input.show_answer)) for log in (*learnt, *aside)]
+    cutter = Cutter(load_tokenizer(recipe), recipe.input)
+    windows = [cutter.windows(Excerpt.of(log, recipe.input.show_answer)) for log in (*learnt, *aside)]
     pooled = _read(backbone, [*learnt, *aside], windows)
     ranker, head, chosen = ranks.on_first(lambda: _fit_heads(training, learnt, pooled[: len(learnt)]))
     manifest = manifest_for(recipe, logs, seed, backbone.fingerprint, head.speakers, chosen)
     if start and first:
         manifest = with_history(manifest, first.manifest, adapter_hash(start))
     manifest.validation_logs = len(aside)
-    adapter = Adapter(manifest, recipe, backbone, fitter, head, ranker)
+    adapter = Adapter(manifest, recipe, backbone, cutter, head, ranker)
     adapter.heads().to(backbone.decoder.device)
 
     set_seed(seed)
@@ -125,8 +125,8 @@ def train_classifier(
         backbone.use_lora(add_lora(backbone.decoder, recipe))
     # A fixed head that found nothing in the text would give LoRA no gradient.
     if recipe.training.num_train_epochs and (head.text_weight.any() or recipe.head.learning_rate):
-        validation = log_examples(aside, fitter, head)
-        _tune(adapter, training, log_examples(learnt, fitter, head), validation)
+        validation = log_examples(aside, cutter, head)
+        _tune(adapter, training, log_examples(learnt, cutter, head), validation)
         backbone.eval()
         if recipe.head.learning_rate:
             _recalibrate(adapter, aside, validation)
@@ -149,12 +149,12 @@ def train_with_signals(
     """From a `start` on another base, layers or LoRA, only the signals' weights carry over."""
     recipe, seed = training.recipe, training.seed
     learnt, aside = set_aside(recipe, logs, seed)
-    before, fitter = start and read_manifest(start), Fitter(load_tokenizer(recipe), recipe.input)
+    before, cutter = start and read_manifest(start), Cutter(load_tokenizer(recipe), recipe.input)
     first = None
     if start and _reads_alike(recipe, start):
         first = load_adapter(start, cache, recipe.hardware.model_dump())
     backbone = first.backbone if first else load_backbone(recipe, cache)
-    readings = [Reading.of(Excerpt.of(log, recipe.input.show_answer), fitter) for log in (*learnt, *aside)]
+    readings = [Reading.of(Excerpt.of(log, recipe.input.show_answer), cutter) for log in (*learnt, *aside)]
     pooled = _read(backbone, [*learnt, *aside], [reading.windows for reading in readings])
 
     def fit() -> tuple[Head, Fitted]:
@@ -172,7 +172,7 @@ def train_with_signals(
             manifest.losses, manifest.validation_losses, manifest.kept_step = [], {}, None
     manifest.validation_logs, manifest.evidence = len(aside), fitted.evidence
     manifest.signal_head = fitted.head.model
-    adapter = Adapter(manifest, recipe, backbone, fitter, fitted.head, ranker)
+    adapter = Adapter(manifest, recipe, backbone, cutter, fitted.head, ranker)
     adapter.heads().to(backbone.decoder.device)
 
     set_seed(seed)

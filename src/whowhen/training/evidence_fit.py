@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from whowhen.data.corpus import task_groups
-from whowhen.judges.evidence.model import Calibration, EvidenceModel, Vector, by_name
-from whowhen.judges.evidence.profiles import Profile, traits
-from whowhen.judges.evidence.table import NAMES, Matrix, Signals
+from whowhen.models.signals.model import Calibration, EvidenceModel, Vector, by_name
+from whowhen.models.signals.profiles import Profile, traits
+from whowhen.models.signals.table import NAMES, Matrix, Signals
 from whowhen.recipe.settings import HeadSettings
 from whowhen.records import Excerpt, Trajectory, label_of
 from whowhen.training import calibration

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from whowhen.data.corpus import task_count
 from whowhen.data.folds import assign_folds
 from whowhen.errors import InputError
-from whowhen.judges.classifier.head import Head
-from whowhen.judges.fitting import Fitter
+from whowhen.models.budget import Cutter
+from whowhen.models.classifier.head import Head
 from whowhen.recipe.settings import Recipe
 from whowhen.records import Excerpt, Trajectory
 from whowhen.runtime.progress import progress
@@ -29,20 +29,20 @@ def set_aside(
     return [log for log in logs if folds[log.task_id]], [log for log in logs if not folds[log.task_id]]
 
 
-def log_examples(logs: Sequence[Trajectory], fitter: Fitter, head: Head) -> list[LogExample]:
-    excerpts = [Excerpt.of(log, fitter.settings.show_answer) for log in logs]
+def log_examples(logs: Sequence[Trajectory], cutter: Cutter, head: Head) -> list[LogExample]:
+    excerpts = [Excerpt.of(log, cutter.settings.show_answer) for log in logs]
     return [
-        LogExample(fitter.windows(excerpt), head, head.structure(excerpt), Target.of(log), log.weight)
+        LogExample(cutter.windows(excerpt), head, head.structure(excerpt), Target.of(log), log.weight)
         for excerpt, log in zip(excerpts, logs, strict=True)
     ]
 
 
-def answer_examples(examples: Sequence[ChatExample], fitter: Fitter) -> list[AnswerExample]:
+def answer_examples(examples: Sequence[ChatExample], cutter: Cutter) -> list[AnswerExample]:
     """The prompts' ids are the very ones that the judge feeds the model."""
 
     def encoded(example: ChatExample) -> AnswerExample:
-        prompt, thought = example.prompt(fitter).ids, fitter.encode(example.thought(fitter))
-        answer = (*fitter.encode(example.answer(fitter)), fitter.tokenizer.eos_token_id)
+        prompt, thought = example.prompt(cutter).ids, cutter.encode(example.thought(cutter))
+        answer = (*cutter.encode(example.answer(cutter)), cutter.tokenizer.eos_token_id)
         if not reason_of(example.log):  # or it would teach the model to skip its thinking
             return AnswerExample(prompt + thought, answer, example.log.weight)
         return AnswerExample(prompt, thought + answer, example.log.weight)

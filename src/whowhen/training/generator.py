@@ -13,10 +13,10 @@ from transformers import set_seed
 from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
-from whowhen.adapters.generator import Generator, load_chat, load_generator
-from whowhen.adapters.manifest import adapter_hash
-from whowhen.backbone.base_model import add_lora, fingerprint
-from whowhen.backbone.packing import packed_attention
+from whowhen.models.adapters.generator import Generator, load_chat, load_generator
+from whowhen.models.adapters.manifest import adapter_hash
+from whowhen.models.backbone.base_model import add_lora, fingerprint
+from whowhen.models.backbone.packing import packed_attention
 from whowhen.recipe.hardware import device_and_dtype
 from whowhen.records import Trajectory
 from whowhen.runtime.jobs import UNFINISHED
@@ -41,7 +41,7 @@ def fine_tune(
     training: Training,
 ) -> None:
     model = generator.model
-    trainer = partial(AnswerTrainer, processing_class=generator.fitter.tokenizer)
+    trainer = partial(AnswerTrainer, processing_class=generator.cutter.tokenizer)
 
     def config(**arguments: Any) -> SFTConfig:
         # The rows already fit. Left to itself, TRL would cut them and drop those that lose their answer.
@@ -73,12 +73,12 @@ def _taken_over(start: Path, training: Training, logs: Sequence[Trajectory]) -> 
 def _untrained(training: Training, logs: Sequence[Trajectory]) -> Generator:
     recipe, seed = training.recipe, training.seed
     learnt, aside = set_aside(recipe, logs, seed)
-    base, fitter = load_chat(recipe)
+    base, cutter = load_chat(recipe)
     ranker, chosen = fit_ranker(learnt, recipe.head, seed)
     manifest = manifest_for(recipe, logs, seed, fingerprint(recipe), ranker.speakers, chosen)
     manifest.validation_logs = len(aside)
     set_seed(seed)
-    return Generator(manifest, recipe, add_lora(base, recipe), fitter, ranker)
+    return Generator(manifest, recipe, add_lora(base, recipe), cutter, ranker)
 
 
 def train_generator(training: Training, logs: Sequence[Trajectory], start: Path | None = None) -> Generator:
@@ -87,15 +87,15 @@ def train_generator(training: Training, logs: Sequence[Trajectory], start: Path 
     if recipe.grpo.max_steps and recipe.grpo.passed_on() and not recipe.hardware.deepspeed:
         grpo_config(training, bool(aside))  # what TRL refuses should not cost the supervised stage first
     generator = _taken_over(start, training, logs) if start else _untrained(training, logs)
-    fitter, manifest = generator.fitter, generator.manifest
+    cutter, manifest = generator.cutter, generator.manifest
     if recipe.training.num_train_epochs:
-        warn_of_reasons(learnt, fitter)
+        warn_of_reasons(learnt, cutter)
         examples, validation = (
-            balanced_examples(own, fitter.settings, recipe.sft, seed) for own in (learnt, aside)
+            balanced_examples(own, cutter.settings, recipe.sft, seed) for own in (learnt, aside)
         )
         kinds = (" ".join([e.question.kind, *e.question.words[e.option :][:1]]) for e in examples)
         manifest.examples = dict(sorted((Counter(kinds) + Counter(manifest.examples)).items()))
-        fine_tune(generator, answer_examples(examples, fitter), answer_examples(validation, fitter), training)
+        fine_tune(generator, answer_examples(examples, cutter), answer_examples(validation, cutter), training)
     return generator
 
 

@@ -10,10 +10,10 @@ from datasets import Dataset
 from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
-from whowhen.adapters.generator import Generator
 from whowhen.errors import InputError
-from whowhen.judges.chat.templates import chat_template, markup
-from whowhen.judges.fitting import Fitter
+from whowhen.models.adapters.generator import Generator
+from whowhen.models.budget import Cutter
+from whowhen.models.chat.templates import chat_template, markup
 from whowhen.records import Trajectory, label_of
 from whowhen.runtime import ranks
 from whowhen.training.checkpoints import Checkpointing
@@ -29,11 +29,11 @@ class RewardTrainer(Checkpointing, GRPOTrainer):  # type: ignore[misc,unused-ign
     pass
 
 
-def _rows(logs: Sequence[Trajectory], fitter: Fitter) -> Dataset:
+def _rows(logs: Sequence[Trajectory], cutter: Cutter) -> Dataset:
     return Dataset.from_list(
         [
             {
-                "prompt": next(chat_examples(log, fitter.settings)).prompt(fitter).messages,
+                "prompt": next(chat_examples(log, cutter.settings)).prompt(cutter).messages,
                 "agent": label_of(log).agent,
                 "step": label_of(log).step,
                 "length": len(log.steps),
@@ -43,21 +43,21 @@ def _rows(logs: Sequence[Trajectory], fitter: Fitter) -> Dataset:
     )
 
 
-def as_written(ids: Sequence[int], fitter: Fitter) -> str:
+def as_written(ids: Sequence[int], cutter: Cutter) -> str:
     """A thinking generator's sample, with its thought in a `<think>` block whatever its own markup is."""
-    tokenizer, marks = fitter.tokenizer, markup(fitter)
+    tokenizer, marks = cutter.tokenizer, markup(cutter)
     thought, ended, answer = str(tokenizer.decode(list(ids))).partition(marks.end)
     answer = answer.partition(marks.answer)[2] if marks.answer else answer
-    answer = str(tokenizer.decode(list(fitter.encode(answer)), skip_special_tokens=True))
+    answer = str(tokenizer.decode(list(cutter.encode(answer)), skip_special_tokens=True))
     return f"<think>{thought}{'</think>' * bool(ended)}{answer}"
 
 
-def _of_thinker(reward: Callable[..., list[float]], fitter: Fitter) -> Callable[..., list[float]]:
+def _of_thinker(reward: Callable[..., list[float]], cutter: Cutter) -> Callable[..., list[float]]:
     """TRL's texts lack the block's start, which is in the prompt, and any marks that are special tokens."""
 
     @wraps(reward)
     def of_ids(completion_ids: Sequence[Sequence[int]], **columns: Any) -> list[float]:
-        completions = [[{"role": "assistant", "content": as_written(ids, fitter)}] for ids in completion_ids]
+        completions = [[{"role": "assistant", "content": as_written(ids, cutter)}] for ids in completion_ids]
         return reward(**columns | {"completions": completions})
 
     return of_ids
@@ -84,23 +84,23 @@ def reinforce(
     generator: Generator, logs: Sequence[Trajectory], aside: Sequence[Trajectory], training: Training
 ) -> tuple[History, dict[int, float]]:
     """Train the LoRA weights in place. Returns each step's rewards, and the curve of validation rewards."""
-    settings, fitter = training.recipe.grpo, generator.fitter
+    settings, cutter = training.recipe.grpo, generator.cutter
     if len(logs) < Sampling.of(training.recipe, ranks.count()).logs:
         raise InputError(
             f"grpo.num_generations: its samples of {len(logs)} logs can't be shared evenly by "
             f"{ranks.count()} ranks. Set it to a multiple of {ranks.count()}."
         )
     rewards = {name: reward_named(name) for name in settings.rewards}
-    if fitter.settings.thinking_tokens:
-        rewards = {name: _of_thinker(reward, fitter) for name, reward in rewards.items()}
-    tokenizer = copy(fitter.tokenizer)
-    tokenizer.chat_template = chat_template(fitter.tokenizer, fitter.settings)
+    if cutter.settings.thinking_tokens:
+        rewards = {name: _of_thinker(reward, cutter) for name, reward in rewards.items()}
+    tokenizer = copy(cutter.tokenizer)
+    tokenizer.chat_template = chat_template(cutter.tokenizer, cutter.settings)
     trainer = RewardTrainer(
         generator.model,
         cast(Any, list(rewards.values())),
         grpo_config(training, bool(aside)),
-        train_dataset=_rows(logs, fitter),
-        eval_dataset=_rows(aside, fitter) if aside else None,
+        train_dataset=_rows(logs, cutter),
+        eval_dataset=_rows(aside, cutter) if aside else None,
         processing_class=tokenizer,
     )
     history = run_trainer(trainer, training, "GRPO")

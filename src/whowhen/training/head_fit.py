@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from whowhen.data.corpus import natural
-from whowhen.judges.classifier.features import Matrix, common_speakers
-from whowhen.judges.classifier.head import IS_ERROR, REACH, WHICH_STEP, Context, Head
-from whowhen.judges.evidence.model import Vector
+from whowhen.models.classifier.features import Matrix, common_speakers
+from whowhen.models.classifier.head import IS_ERROR, REACH, WHICH_STEP, Context, Head
+from whowhen.models.signals.model import Vector
 from whowhen.recipe.settings import QUESTIONS, HeadSettings
 from whowhen.records import Excerpt, Trajectory, label_of
 from whowhen.training import calibration

@@ -9,8 +9,8 @@ from scipy.special import expit
 
 from whowhen.data.corpus import task_groups
 from whowhen.data.folds import assign_folds
-from whowhen.judges.evidence.model import Vector
-from whowhen.judges.evidence.table import Matrix
+from whowhen.models.signals.model import Vector
+from whowhen.models.signals.table import Matrix
 from whowhen.records import Trajectory, system_of
 from whowhen.training.targets import Target, natural_places
 

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, softplus
 
-from whowhen.backbone.decoder import Backbone
-from whowhen.backbone.packing import positions
-from whowhen.judges.classifier.head import IS_ERROR, WHICH_HALF, WHICH_STEP, Head
-from whowhen.judges.classifier.signal_head import Reading, Weights
+from whowhen.models.backbone.decoder import Backbone
+from whowhen.models.backbone.packing import positions
+from whowhen.models.classifier.head import IS_ERROR, WHICH_HALF, WHICH_STEP, Head
+from whowhen.models.classifier.signal_head import Reading, Weights
 from whowhen.records import Window
 from whowhen.training.targets import Target
 

@@ -9,13 +9,13 @@ import torch
 from torch import nn
 from transformers import AutoModel, AutoModelForCausalLM
 
-from whowhen.adapters.generator import chat_fitter
-from whowhen.backbone.base_model import load_config, load_tokenizer
-from whowhen.backbone.lora import tuned_layers, with_lora
 from whowhen.errors import InputError
-from whowhen.judges.chat.prompts import answer_tokens
-from whowhen.judges.classifier.head import Head
-from whowhen.judges.fitting import Fitter
+from whowhen.models.adapters.generator import chat_cutter
+from whowhen.models.backbone.base_model import load_config, load_tokenizer
+from whowhen.models.backbone.lora import tuned_layers, with_lora
+from whowhen.models.budget import Cutter
+from whowhen.models.chat.prompts import answer_tokens
+from whowhen.models.classifier.head import Head
 from whowhen.recipe.hardware import device_and_dtype, shards_weights, zero_settings
 from whowhen.recipe.settings import Recipe
 from whowhen.records import Trajectory
@@ -135,17 +135,17 @@ def plan(recipe: Recipe, logs: Sequence[Trajectory]) -> Plan:
     examples: Sequence[Example]
     sampled = 0  # tokens in GRPO's longest prompt
     if recipe.kind == "classifier":
-        fitter = Fitter(load_tokenizer(recipe), recipe.input)
-        examples, squeezed = log_examples(learnt, fitter, Head(0, [])), {}
+        cutter = Cutter(load_tokenizer(recipe), recipe.input)
+        examples, squeezed = log_examples(learnt, cutter, Head(0, [])), {}
     else:
-        fitter = chat_fitter(recipe)
-        questions = balanced_examples(learnt, fitter.settings, recipe.sft, seed)
-        examples = answer_examples(questions, fitter)
+        cutter = chat_cutter(recipe)
+        questions = balanced_examples(learnt, cutter.settings, recipe.sft, seed)
+        examples = answer_examples(questions, cutter)
         if settings.num_train_epochs:
-            warn_of_reasons(learnt, fitter)
+            warn_of_reasons(learnt, cutter)
         if recipe.grpo.max_steps:
-            sampled = max(len(next(chat_examples(log, fitter.settings)).prompt(fitter).ids) for log in learnt)
-        squeezed = {"prompts_squeezed": sum(question.prompt(fitter).squeezed for question in questions)}
+            sampled = max(len(next(chat_examples(log, cutter.settings)).prompt(cutter).ids) for log in learnt)
+        squeezed = {"prompts_squeezed": sum(question.prompt(cutter).squeezed for question in questions)}
     steps = training_steps(examples, settings, seed, 1)
     passes = [tokens(planned.examples) for step in steps for planned in step]
     largest = max([*passes, *(example.tokens for example in examples)])
@@ -157,7 +157,7 @@ def plan(recipe: Recipe, logs: Sequence[Trajectory]) -> Plan:
         "tokens_in_the_largest_pass": largest,
         "optimiser_steps": len(steps),
         **({"grpo_steps": recipe.grpo.max_steps} if recipe.grpo.max_steps else {}),
-        **cuts(learnt, fitter),
+        **cuts(learnt, cutter),
         **squeezed,
     }
     most = int(math.log2(settings.gradient_accumulation_steps)) if shards_weights(recipe.hardware) else 0

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from whowhen.errors import InputError
-from whowhen.judges.chat.prompts import Prompt, Question, TooLong, prompt_for
-from whowhen.judges.chat.templates import markup
-from whowhen.judges.fitting import Fitter
+from whowhen.models.budget import Cutter
+from whowhen.models.chat.prompts import Prompt, Question, TooLong, prompt_for
+from whowhen.models.chat.templates import markup
 from whowhen.recipe.settings import InputSettings, SftSettings
 from whowhen.records import Excerpt, Trajectory, digest, label_of
 from whowhen.strategies import midpoint
@@ -19,10 +19,10 @@ def reason_of(log: Trajectory) -> str:
     return " ".join((label_of(log).reason or "").split())
 
 
-def warn_of_reasons(logs: Sequence[Trajectory], fitter: Fitter) -> None:
+def warn_of_reasons(logs: Sequence[Trajectory], cutter: Cutter) -> None:
     """Of those that are cut, and of those that a thinking generator lacks."""
-    settings = fitter.settings
-    lengths = [len(fitter.encode(fitter.inert(reason))) for log in logs if (reason := reason_of(log))]
+    settings = cutter.settings
+    lengths = [len(cutter.encode(cutter.inert(reason))) for log in logs if (reason := reason_of(log))]
     limits = {"reason": settings.reason_tokens * settings.ask_reason, "thinking": settings.thinking_tokens}
     for name, most in limits.items():
         if most and (cut := sum(length > most for length in lengths)):
@@ -40,25 +40,25 @@ class ChatExample:
     question: Question
     option: int  # the right one of the question's options
 
-    def prompt(self, fitter: Fitter) -> Prompt:
+    def prompt(self, cutter: Cutter) -> Prompt:
         try:
-            return prompt_for(self.question, fitter)
+            return prompt_for(self.question, cutter)
         except TooLong as error:
             raise InputError(f"{self.log.id}: {error}. Raise input.prompt_tokens.") from None
 
-    def thought(self, fitter: Fitter) -> str:
+    def thought(self, cutter: Cutter) -> str:
         """From the end of the prompt to the answer. Labels hold no reasoning but their reason."""
-        if not (most := fitter.settings.thinking_tokens):
+        if not (most := cutter.settings.thinking_tokens):
             return ""
         # Before the decisive step, the reason would tell of what the model has not been shown.
-        sound, marks = self.question.kind == "is_error" and self.option, markup(fitter)
+        sound, marks = self.question.kind == "is_error" and self.option, markup(cutter)
         reason = "" if sound else reason_of(self.log).replace(marks.end, "")
-        return fitter.opening(reason, most).rstrip() + marks.closing
+        return cutter.opening(reason, most).rstrip() + marks.closing
 
-    def answer(self, fitter: Fitter) -> str:
-        answer, reason = self.question.answer(self.option, fitter), reason_of(self.log)
+    def answer(self, cutter: Cutter) -> str:
+        answer, reason = self.question.answer(self.option, cutter), reason_of(self.log)
         if reason and self.question.needs_reason(self.option):
-            return f"{answer}\nReason: {fitter.opening(reason, fitter.settings.reason_tokens)}"
+            return f"{answer}\nReason: {cutter.opening(reason, cutter.settings.reason_tokens)}"
         return answer
 
 

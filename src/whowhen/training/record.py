@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from whowhen.adapters.manifest import EarlierTraining, Manifest
-from whowhen.backbone.base_model import base_revision
 from whowhen.data.catalogue import data_sets_of
 from whowhen.data.corpus import data_hash, step_counts, task_marks
+from whowhen.models.adapters.manifest import EarlierTraining, Manifest
+from whowhen.models.backbone.base_model import base_revision
 from whowhen.recipe.settings import Recipe
 from whowhen.records import Trajectory
 from whowhen.runtime.versions import versions

@@ -8,7 +8,7 @@ from typing import Any
 
 from whowhen import plugins
 from whowhen.errors import InputError
-from whowhen.judges.chat.replies import read_agent, stated_step
+from whowhen.models.chat.replies import read_agent, stated_step
 from whowhen.records import Label, same_agent
 
 Completions = Sequence[Sequence[dict[str, str]]]

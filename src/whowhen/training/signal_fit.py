@@ -11,10 +11,10 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from whowhen.data.corpus import task_count
-from whowhen.judges.classifier.features import common_speakers
-from whowhen.judges.classifier.signal_head import ExpertWeights, Reading, SignalHead, expert_features
-from whowhen.judges.evidence.model import EvidenceModel, Expert, SignalModel, Vector, vector
-from whowhen.judges.evidence.table import Matrix
+from whowhen.models.classifier.features import common_speakers
+from whowhen.models.classifier.signal_head import ExpertWeights, Reading, SignalHead, expert_features
+from whowhen.models.signals.model import EvidenceModel, Expert, SignalModel, Vector, vector
+from whowhen.models.signals.table import Matrix
 from whowhen.recipe.settings import HeadSettings
 from whowhen.records import Trajectory
 from whowhen.training.evidence_fit import (

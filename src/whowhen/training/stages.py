@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from whowhen.adapters.model_names import MANIFEST_FILE
-from whowhen.backbone.state_cache import StateCache
+from whowhen.models.adapters.model_names import MANIFEST_FILE
+from whowhen.models.backbone.state_cache import StateCache
 from whowhen.recipe.settings import Recipe
 from whowhen.records import Trajectory
 from whowhen.runtime import ranks
@@ -16,8 +16,8 @@ from whowhen.training.curves import plot_curves
 from whowhen.training.trainers import Training, free_memory
 
 if TYPE_CHECKING:
-    from whowhen.adapters.classifier import Adapter
-    from whowhen.adapters.generator import Generator
+    from whowhen.models.adapters.classifier import Adapter
+    from whowhen.models.adapters.generator import Generator
 
 
 def _save(trained: "Adapter | Generator", folder: Path) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whowhen.data.corpus import natural
-from whowhen.judges.evidence.model import Vector
+from whowhen.models.signals.model import Vector
 from whowhen.records import Trajectory, same_agent
 
 _LATER_ERRORS = 0.2  # of a label on every step, the share that goes to the wrong steps after the first

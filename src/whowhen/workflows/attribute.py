@@ -13,10 +13,10 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from whowhen import plugins
-from whowhen.adapters.attributor import Attributor, default_cache, open_explainer
-from whowhen.adapters.model_names import Location
 from whowhen.errors import InputError, listed
-from whowhen.judges.evidence.successes import beside_successes
+from whowhen.models.adapters.attributor import Attributor, default_cache, open_explainer
+from whowhen.models.adapters.model_names import Location
+from whowhen.models.signals.successes import beside_successes
 from whowhen.recipe import hardware
 from whowhen.records import Attribution, Excerpt, Trajectory, digest
 from whowhen.runtime import ranks

@@ -8,8 +8,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from whowhen import plugins
-from whowhen.adapters.attributor import Attributor
-from whowhen.adapters.fused import Fused
 from whowhen.data.corpus import Corpus, data_hash, details_hash
 from whowhen.data.folds import standard_folds
 from whowhen.errors import InputError
@@ -21,7 +19,9 @@ from whowhen.evaluation.predictions import (
     read_predictions,
     write_systems,
 )
-from whowhen.judges.chat.completions import Sampling, is_passing
+from whowhen.models.adapters.attributor import Attributor
+from whowhen.models.adapters.fused import Fused
+from whowhen.models.chat.completions import Sampling, is_passing
 from whowhen.recipe.settings import InputSettings
 from whowhen.records import Trajectory, digest
 from whowhen.runtime import ranks

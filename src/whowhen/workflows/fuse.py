@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from whowhen.adapters.attributor import Options, open_remote
-from whowhen.adapters.model_names import Location
 from whowhen.data.corpus import Corpus
 from whowhen.data.second_labels import labels_in_files
 from whowhen.errors import InputError
 from whowhen.evaluation.answers import Answers, read_answers
 from whowhen.evaluation.figures import Fusion
 from whowhen.evaluation.predictions import COMMONEST, Prediction, read_systems, write_systems
-from whowhen.judges.chat.costliest import CostliestResponder
 from whowhen.logs.labels import is_prediction
 from whowhen.logs.read_options import ReadOptions
 from whowhen.masking.runs import Masking
+from whowhen.models.adapters.attributor import Options, open_remote
+from whowhen.models.adapters.model_names import Location
+from whowhen.models.chat.costliest import CostliestResponder
 from whowhen.records import Attribution, Candidates, Trajectory
 from whowhen.runtime.files import new_folder, read_documents, require_unused
 from whowhen.strategies import spread

@@ -7,11 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from whowhen.adapters.model_names import Location, ModelName, locate
 from whowhen.errors import InputError, listed
-from whowhen.judges.combined import default_weights, fuse
-from whowhen.judges.evidence.successes import beside_successes
 from whowhen.logs.teacher_labels import TeacherFile
+from whowhen.models.adapters.model_names import Location, ModelName, locate
+from whowhen.models.fusion import default_weights, fuse
+from whowhen.models.signals.successes import beside_successes
 from whowhen.records import Attribution, Candidates, Trajectory
 from whowhen.runtime.progress import progress
 from whowhen.workflows.attribute import attribute

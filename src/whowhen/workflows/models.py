@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from whowhen import plugins
-from whowhen.adapters.attributor import Attributor, Options, open_model, open_remote
-from whowhen.adapters.fused import Fused, fused_strategy
-from whowhen.adapters.manifest import adapter_hash
-from whowhen.adapters.model_names import Location, ModelName, locate
 from whowhen.errors import InputError
-from whowhen.judges.chat.completions import Sampling
-from whowhen.judges.chat.costliest import CostliestResponder
+from whowhen.models.adapters.attributor import Attributor, Options, open_model, open_remote
+from whowhen.models.adapters.fused import Fused, fused_strategy
+from whowhen.models.adapters.manifest import adapter_hash
+from whowhen.models.adapters.model_names import Location, ModelName, locate
+from whowhen.models.chat.completions import Sampling
+from whowhen.models.chat.costliest import CostliestResponder
 from whowhen.recipe.settings import Hardware, Recipe
 from whowhen.recipe.yaml_files import load_hardware, load_recipe
 from whowhen.records import Trajectory
@@ -21,7 +21,7 @@ from whowhen.runtime.progress import progress
 from whowhen.strategies import USUAL_STRATEGIES, strategy_name
 
 if TYPE_CHECKING:
-    from whowhen.backbone.state_cache import StateCache
+    from whowhen.models.backbone.state_cache import StateCache
 
 Plugin = str | plugins.Function
 
@@ -106,7 +106,7 @@ def kept_states(asked: Asked) -> "StateCache | None":
     """Those in --cache, for a model that has any."""
     if asked.location.kind != "adapter":
         return None
-    from whowhen.backbone.state_cache import StateCache
+    from whowhen.models.backbone.state_cache import StateCache
 
     return StateCache(asked.options.cache)
 
@@ -142,7 +142,7 @@ def identity(location: Location) -> str:
         return f"{location.kind}:{location.name}"
     if location.kind in ("adapter", "evidence"):
         return "evidence " * (location.kind == "evidence") + adapter_hash(Path(location.name))
-    from whowhen.backbone.base_model import fingerprint
+    from whowhen.models.backbone.base_model import fingerprint
 
     return fingerprint(Recipe(kind="generator", model=location.name, revision=location.revision))
 

@@ -6,8 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 
 from whowhen.errors import InputError, listed
-from whowhen.judges.evidence.successes import beside_successes
 from whowhen.masking.runs import MaskedRun, Masking
+from whowhen.models.signals.successes import beside_successes
 from whowhen.records import Attribution, Trajectory
 from whowhen.reports.patterns import Pattern, group_failures, needs_answer
 from whowhen.reports.patterns.values import Values, values_of

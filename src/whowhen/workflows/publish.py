@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from whowhen.adapters.model_names import locate_adapter
-from whowhen.backbone.hub import hub_name
 from whowhen.errors import InputError
+from whowhen.models.adapters.model_names import locate_adapter
+from whowhen.models.backbone.hub import hub_name
 from whowhen.runtime.files import new_folder, require_unused
 from whowhen.runtime.jobs import ESTIMATE
 

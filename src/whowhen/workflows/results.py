@@ -27,7 +27,7 @@ from whowhen.runtime.jobs import UNFINISHED
 from whowhen.strategies import spelled
 
 if TYPE_CHECKING:
-    from whowhen.backbone.state_cache import StateCache
+    from whowhen.models.backbone.state_cache import StateCache
 
 logger = logging.getLogger(__name__)
 
@@ -136,7 +136,7 @@ def is_finished(folder: Path) -> bool:
 
 def states_in(out: Path, cache: Path | None) -> "StateCache":
     """By default inside `out`, so that an interrupted command needn't read the logs again."""
-    from whowhen.backbone.state_cache import StateCache
+    from whowhen.models.backbone.state_cache import StateCache
 
     if cache:
         make_folder(cache)

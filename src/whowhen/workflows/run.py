@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from whowhen import plugins
-from whowhen.adapters.manifest import adapter_hash
 from whowhen.data.corpus import Corpus, data_hash
 from whowhen.data.exclusion import without_tasks_of
 from whowhen.data.second_labels import labels_in_files
 from whowhen.data.sources import Data, read_corpus
 from whowhen.errors import InputError
 from whowhen.evaluation.protocols import Schedule, schedule, trained_on
-from whowhen.judges.evidence.successes import beside_successes
 from whowhen.logs.read_options import ReadOptions
+from whowhen.models.adapters.manifest import adapter_hash
+from whowhen.models.signals.successes import beside_successes
 from whowhen.recipe import hardware
 from whowhen.recipe.settings import Recipe
 from whowhen.recipe.yaml_files import labels_files, load_recipe
@@ -28,7 +28,7 @@ from whowhen.workflows.results import Result, is_finished, read_result, states_i
 from whowhen.workflows.starts import AdapterName, started, warn_of_seen
 
 if TYPE_CHECKING:
-    from whowhen.backbone.state_cache import StateCache
+    from whowhen.models.backbone.state_cache import StateCache
     from whowhen.training.plan import Plan
 
 logger = logging.getLogger(__name__)
@@ -87,12 +87,12 @@ def _planned(
 
 def job_of(recipe: Recipe, logs: Sequence[Trajectory]) -> Job:
     """The base model's weights are downloaded last, when all else is known to be right."""
-    from whowhen.adapters.generator import chat_fitter
-    from whowhen.backbone.base_model import fingerprint, load_tokenizer
+    from whowhen.models.adapters.generator import chat_cutter
+    from whowhen.models.backbone.base_model import fingerprint, load_tokenizer
     from whowhen.training.plan import require_room
 
     require_room(recipe)
-    (load_tokenizer if recipe.kind == "classifier" else chat_fitter)(recipe)
+    (load_tokenizer if recipe.kind == "classifier" else chat_cutter)(recipe)
     sources = plugins.fingerprints(recipe.plugins())
     return training_job(recipe, fingerprint(recipe), logs) | ({"plugins": sources} if sources else {})
 

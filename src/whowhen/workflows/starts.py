@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from whowhen.adapters.manifest import read_manifest, stored_recipe
-from whowhen.adapters.model_names import locate_adapter
 from whowhen.data.corpus import of_marked_tasks
 from whowhen.errors import InputError
+from whowhen.models.adapters.manifest import read_manifest, stored_recipe
+from whowhen.models.adapters.model_names import locate_adapter
 from whowhen.recipe.settings import Recipe, check_recipe
 from whowhen.records import Trajectory
 

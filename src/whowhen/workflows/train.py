@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from whowhen.adapters.manifest import adapter_hash
-from whowhen.adapters.model_names import MANIFEST_FILE
 from whowhen.data.corpus import natural, task_count
 from whowhen.data.folds import assign_folds, require_tasks
 from whowhen.errors import InputError
 from whowhen.evaluation.protocols import cross_validation
+from whowhen.models.adapters.manifest import adapter_hash
+from whowhen.models.adapters.model_names import MANIFEST_FILE
 from whowhen.recipe import hardware
 from whowhen.recipe.settings import Recipe
 from whowhen.records import Trajectory
@@ -24,7 +24,7 @@ from whowhen.workflows.run import Experiment, carry_out, job_of, training_logs
 from whowhen.workflows.starts import AdapterName, started
 
 if TYPE_CHECKING:
-    from whowhen.backbone.state_cache import StateCache
+    from whowhen.models.backbone.state_cache import StateCache
     from whowhen.training.plan import Plan
 
 logger = logging.getLogger(__name__)
@@ -114,10 +114,10 @@ def prepare(experiment: Experiment, out: Path) -> dict[str, Any]:
     recipe = experiment.recipe()
     corpus = experiment.corpus(recipe)
     logs = corpus.labelled()
-    from whowhen.backbone.base_model import load_tokenizer
-    from whowhen.judges.fitting import Fitter
+    from whowhen.models.backbone.base_model import load_tokenizer
+    from whowhen.models.budget import Cutter
     from whowhen.training import prepared
 
-    summary = prepared.prepare(corpus, logs, recipe, Fitter(load_tokenizer(recipe), recipe.input), out)
+    summary = prepared.prepare(corpus, logs, recipe, Cutter(load_tokenizer(recipe), recipe.input), out)
     logger.info("Wrote %s", out)
     return summary

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from whowhen.judges.evidence.facts import Facts
+from whowhen.models.signals.facts import Facts
 from whowhen.records import Attribution, Evidence, Excerpt, Label, Trajectory, fault_kind, same_agent
 from whowhen.reports.patterns.kinds import failed_result, inferred_fault, tool_of
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from whowhen.judges.evidence import signals
-from whowhen.judges.evidence.facts import Facts, Turn
+from whowhen.models.signals import signals
+from whowhen.models.signals.facts import Facts, Turn
 from whowhen.records import Evidence
 
 # The most telling first. Their weights would do worse: those vary with a log's other steps, and so would

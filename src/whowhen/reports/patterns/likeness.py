@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from whowhen.judges.evidence.wording import FILLER
+from whowhen.models.signals.wording import FILLER
 
 _LEAST_GROUP = 16
 _LEAST_PART, _MOST_PARTS = 5, 20  # a part holds 5 runs, and a twentieth of its group

@@ -1,0 +1,135 @@
+"""The one place where a log becomes model input, for training and for use alike."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from whowhen.models.forgeries import defused
+from whowhen.recipe.settings import HEADER_TOKENS, InputSettings
+from whowhen.records import Excerpt, Step, Window
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+GAP = " ... "
+FEWEST_TOKENS = 4  # of a step's text, in a prompt that is squeezed
+_SPEAKER_TOKENS = HEADER_TOKENS // 2
+_CHARS_PER_TOKEN = 32  # generous; spares the tokenizer megabytes that can't be kept anyway
+
+
+@dataclass(frozen=True)
+class Line:
+    """The task or one step, as a model reads it."""
+
+    text: str
+    ids: tuple[int, ...]
+    characters_cut: int = 0
+
+
+class Cutter:
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase", settings: InputSettings) -> None:
+        self.tokenizer = tokenizer
+        self.settings = settings
+        markers = [re.escape(token) for token in tokenizer.get_added_vocab() if len(token.strip()) > 1]
+        self._marker = re.compile("|".join(markers) or "(?!)")
+        # A walk asks for the same steps again and again.
+        self._step_line = lru_cache(maxsize=2**15)(self._make_step_line)
+
+    def allowance(self, number: int) -> int:
+        """Tokens of text that a step keeps.
+
+        It depends on the step's number alone. A share of a total would tell the model how long the
+        log is, and what comes later.
+        """
+        settings = self.settings
+        tapered = settings.step_tokens * settings.full_steps // (number + 1)
+        return max(settings.min_step_tokens, min(settings.step_tokens, tapered))
+
+    def inert(self, text: str) -> str:
+        """Break up whatever in a log could pass for a chat-template token, a step's header or our framing."""
+        text = self._marker.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
+        return defused(text.replace("\r\n", "\n").strip())
+
+    def encode(self, text: str) -> tuple[int, ...]:
+        return tuple(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def cut(self, text: str, tokens: int) -> tuple[str, int]:
+        """At most `tokens` tokens of text, two thirds from its start, and the characters left out."""
+        text = self.inert(text)
+        reach = tokens * _CHARS_PER_TOKEN
+        ends = text if len(text) <= 2 * reach else text[:reach] + text[-reach:]
+        encoding = self.tokenizer(ends, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        starts = [start for start, _ in encoding["offset_mapping"]] + [len(ends)]
+        count = len(starts) - 1
+        if count <= tokens and ends is text:
+            return text, 0
+        # Pieces can tokenize longer than they did in place, so the result is measured.
+        for keep in range(min(tokens - 1, count), 0, -1):
+            head, tail = ends[: starts[keep - keep // 3]], ends[starts[count - keep // 3] :]
+            kept = f"{head.rstrip()}{GAP}{tail.lstrip()}".rstrip()
+            if head and len(self.encode(kept)) <= tokens:
+                return kept, len(text) - len(head) - len(tail)
+        return text[0], len(text) - 1
+
+    def opening(self, text: str, tokens: int) -> str:
+        """The first `tokens` tokens of text, for an answer, which should not teach a model to write gaps."""
+        return str(self.tokenizer.decode(list(self.encode(self.inert(text))[:tokens])))
+
+    def name(self, speaker: str) -> str:
+        return self.cut(" ".join(speaker.split()), _SPEAKER_TOKENS)[0]
+
+    def _make_step_line(self, number: int, step: Step, tokens: int) -> Line:
+        content, characters_cut = self.cut(step.content, tokens)
+        text = f"[Step {number}] {self.name(step.speaker)}: {content}\n"
+        return Line(text, self.encode(text), characters_cut)
+
+    def task_line(self, excerpt: Excerpt) -> Line:
+        task, characters_cut = self.cut(excerpt.task, self.settings.task_tokens)
+        text = f"Task: {task}\n"
+        if excerpt.correct_answer is not None:
+            text += f"Correct answer: {self.cut(excerpt.correct_answer, self.settings.task_tokens)[0]}\n"
+        return Line(text, tuple(self.tokenizer(text, verbose=False)["input_ids"]), characters_cut)
+
+    def step_lines(self, excerpt: Excerpt, ceiling: int | None = None) -> list[Line]:
+        return [
+            self._step_line(number, step, min(self.allowance(number), ceiling or self.settings.step_tokens))
+            for number, step in enumerate(excerpt.steps, excerpt.start)
+        ]
+
+    def error_lines(self, excerpt: Excerpt, ceiling: int) -> list[Line]:
+        """What ended the run, if anything did, on one line. Only prompts hold it."""
+        if not excerpt.error:
+            return []
+        error, characters_cut = self.cut(
+            " ".join(excerpt.error.split()), min(self.settings.task_tokens, ceiling)
+        )
+        text = f"The run then ended with this error: {error}\n"
+        return [Line(text, self.encode(text), characters_cut)]
+
+    def windows(self, excerpt: Excerpt, places: Sequence[int] | None = None) -> list[Window]:
+        """Of all steps, or of those at `places`.
+
+        They are filled in order, so a step's window and place in it depend on no later step.
+        """
+        task = self.task_line(excerpt).ids
+        groups: list[list[Line]] = []
+        room = 0
+        for place in range(len(excerpt.steps)) if places is None else places:
+            number = excerpt.start + place
+            line = self._step_line(number, excerpt.steps[place], self.allowance(number))
+            if len(line.ids) > room:
+                groups.append([])
+                room = self.settings.window_tokens - len(task)
+            groups[-1].append(line)
+            room -= len(line.ids)
+        return [_window(task, group) for group in groups]
+
+
+def _window(task: tuple[int, ...], lines: Sequence[Line]) -> Window:
+    ids, spans = list(task), []
+    for line in lines:
+        spans.append((len(ids), len(ids) + len(line.ids)))
+        ids += line.ids
+    return Window(tuple(ids), tuple(spans))

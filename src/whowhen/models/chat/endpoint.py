@@ -1,0 +1,196 @@
+"""One model on an OpenAI-compatible server. The client does the retrying."""
+
+import asyncio
+import logging
+import os
+import re
+import threading
+import weakref
+from concurrent.futures import CancelledError, Future
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import httpx2
+import openai
+
+from whowhen.errors import InputError, gist
+from whowhen.models.chat.completions import (
+    BROKEN,
+    TIMED_OUT,
+    Completion,
+    Request,
+    read_completion,
+    refused_parameters,
+    says_too_long,
+)
+from whowhen.models.chat.prompts import TooLong
+
+logger = logging.getLogger(__name__)
+
+RETRIES = 3
+_MOST_FAILURES = 8  # rejections before any answer, or time-outs in a row; more are not one log's fault
+_NO_MODEL = re.compile(r"(invalid|not a valid|unknown|no such) model|model_not_found", re.I)
+_NO_CREDIT = re.compile(r"insufficient[_ ](quota|credit|balance|funds)|credit balance|billing_hard", re.I)
+_AZURE_VERSION = "2025-04-01-preview"  # reasoning models refuse those before 2024-12-01
+
+
+def _url(service: str) -> str:
+    if service == "azure":
+        return f"{os.environ.get('AZURE_OPENAI_ENDPOINT', '').strip().rstrip('/')}/openai"
+    return os.environ.get("OPENAI_BASE_URL", "").strip() or "https://api.openai.com/v1"
+
+
+def address_of(service: str, model: str) -> str:
+    """Without any password."""
+    try:
+        url = httpx2.URL(_url(service))
+    except httpx2.InvalidURL:
+        raise InputError(f"{service}:{model}: the server's address is not a URL. Correct it.") from None
+    return f"{url.scheme}://{url.netloc.decode()}{url.path.removesuffix('/')}/"
+
+
+def _client(service: str, model: str) -> openai.AsyncOpenAI:
+    options: dict[str, Any] = {"max_retries": RETRIES, "timeout": openai.Timeout(None, connect=5)}
+    variable = "AZURE_OPENAI_API_KEY" if service == "azure" else "OPENAI_API_KEY"
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{variable}: holds a character that no key has. Copy the key again.")
+    if service == "azure":
+        if not (key and (endpoint := os.environ.get("AZURE_OPENAI_ENDPOINT", "").strip())):
+            raise InputError(f"azure:{model}: set AZURE_OPENAI_ENDPOINT and {variable}.")
+        version = os.environ.get("OPENAI_API_VERSION") or _AZURE_VERSION
+        return openai.AsyncAzureOpenAI(api_key=key, azure_endpoint=endpoint, api_version=version, **options)
+    if not (key or os.environ.get("OPENAI_BASE_URL", "").strip()):
+        raise InputError(f"openai:{model}: set {variable}, or OPENAI_BASE_URL for your own server.")
+    return openai.AsyncOpenAI(api_key=key or "no-key-was-set", base_url=_url(service), **options)
+
+
+@cache
+def _loop(_process: int) -> asyncio.AbstractEventLoop:
+    """Requests run here because a task can be cancelled, and a thread that waits on a socket can't."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+def _close(client: openai.AsyncOpenAI, loop: asyncio.AbstractEventLoop) -> None:
+    asyncio.run_coroutine_threadsafe(client.close(), loop)
+
+
+class Endpoint:
+    """Safe to share between threads."""
+
+    def __init__(self, service: str, model: str, timeout: float) -> None:
+        self.model, self.address, self.timeout = model, address_of(service, model), timeout
+        self._client = _client(service, model)
+        self._create = self._client.chat.completions.with_raw_response.create
+        weakref.finalize(self, _close, self._client, _loop(os.getpid())).atexit = False
+        self._refused: set[str] = set()
+        self._statuses: list[int] = []  # of requests that failed for good
+        self._answered = False
+        self._time_outs = 0  # in a row
+        self._flying: set[Future[Any]] = set()
+        self._stop: InputError | None = None
+
+    def _scrubbed(self, text: str) -> str:
+        # A short key is a placeholder, and might be a common word or a step's number.
+        key = self._client.api_key
+        return text.replace(key, "[key]") if len(key) >= 8 else text
+
+    def _gist(self, error: openai.APIError) -> str:
+        # Scrubbed first, since a cut key would not match.
+        return gist(Exception(self._scrubbed(error.message)))
+
+    def _stopped(self, problem: str) -> InputError:
+        """Requests in flight are left to finish, since they may have been paid for."""
+        self._stop = InputError(self._scrubbed(f"{self.model} at {self.address}: {problem}"))
+        return self._stop
+
+    def stop(self) -> None:
+        """Make every thread give up now."""
+        self._stop = self._stop or InputError("Stopped.")
+        for future in list(self._flying):
+            future.cancel()
+
+    def _send(self, body: dict[str, Any]) -> bytes:
+        """The client's own time-out is for each read, and so never ends a reply that trickles."""
+        sending = asyncio.wait_for(self._create(**body), self.timeout)
+        future = asyncio.run_coroutine_threadsafe(sending, _loop(os.getpid()))
+        self._flying.add(future)
+        try:
+            if self._stop:
+                raise self._stop
+            return bytes(future.result().content)
+        finally:
+            future.cancel()
+            self._flying.discard(future)
+
+    def _refuses_parameter(self, error: openai.APIStatusError, request: Request, sent: set[str]) -> bool:
+        """If so, it is left out from now on."""
+        named = refused_parameters(error.response.text) & sent
+        if not (named or self._answered) and error.status_code in (400, 422):
+            named = {"response_format"} & sent  # some servers don't say what they refuse
+        for name in (named - self._refused) & request.chosen.keys():
+            logger.warning("%s refuses %s (%s), so it is left out.", self.model, name, self._gist(error))
+        self._refused = self._refused | named
+        return bool(named)
+
+    def _require_usable(self, error: openai.APIStatusError) -> None:
+        """Stop the run for a fault that every request would meet."""
+        status = error.status_code
+        if status == 402 or _NO_CREDIT.search(error.response.text):
+            raise self._stopped("the account has no quota left. Add some; replies so far are cached.")
+        if status in (401, 403):  # The server's own words may quote part of the key.
+            raise self._stopped(f"the key was refused (HTTP {status}). Check the key and its rights.")
+        if status in (404, 405):
+            raise self._stopped(f"not found (HTTP {status}). Check the model's name and the address.")
+
+    def _rejected(self, error: openai.APIStatusError) -> Completion:
+        self._statuses.append(status := error.status_code)
+        rejections = sum(own in (400, 422) for own in self._statuses)
+        if _NO_MODEL.search(error.message) or (rejections >= _MOST_FAILURES and not self._answered):
+            raise self._stopped(f"rejects every request ({self._gist(error)}). Check the model's name.")
+        if self._statuses.count(status) == 1:
+            logger.warning("%s: %s. Requests that fail so get no answer.", self.model, self._gist(error))
+        return Completion(cause=f"HTTP {status}", paid=False)
+
+    def _broken(self, error: openai.APIError) -> Completion:
+        if isinstance(
+            error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.UnsupportedProtocol
+        ):
+            raise self._stopped(f"can't be reached ({gist(error.__cause__)}). Check the address and network.")
+        return Completion(cause=BROKEN, paid=False)
+
+    def _timed_out(self) -> Completion:
+        self._time_outs += 1
+        if self._time_outs >= _MOST_FAILURES:
+            raise self._stopped(
+                f"{_MOST_FAILURES} requests in a row timed out after {self.timeout:g} s. Check the server, "
+                "or raise --timeout; replies so far are cached."
+            )
+        return Completion(cause=TIMED_OUT, paid=False)
+
+    def complete(self, request: Request) -> Completion:
+        while self._stop is None:
+            body = request.body(self._refused)
+            try:
+                completion = read_completion(self._send(body))
+            except openai.APIStatusError as error:
+                self._require_usable(error)
+                if says_too_long(error.status_code, error.response.text):
+                    raise TooLong from None
+                if error.code == "content_filter":
+                    return Completion(cause="refused", paid=False)
+                if error.status_code == 429 or not self._refuses_parameter(error, request, set(body)):
+                    return self._rejected(error)
+            except openai.APIError as error:
+                return self._broken(error)
+            except TimeoutError:
+                return self._timed_out()
+            except CancelledError:
+                self.stop()
+            else:
+                self._answered, self._time_outs = self._answered or completion.paid, 0
+                return replace(completion, text=self._scrubbed(completion.text))
+        raise self._stop

@@ -1,0 +1,93 @@
+"""Any chat model as a judge: prompted or fine-tuned, local or remote."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Protocol
+
+from whowhen.models.budget import Cutter
+from whowhen.models.chat.prompts import Prompt, Question, Suspicion, TooLong, prompt_for
+from whowhen.records import Candidates, Excerpt
+from whowhen.strategies import Choice, Reply, Verdict
+
+
+@dataclass(frozen=True)
+class Answer(Reply):
+    """`option` indexes the question's options, and is None for no answer."""
+
+    option: int | None
+    agent: str | None = None
+    probabilities: Sequence[float] | None = None
+    candidates: Candidates | None = None
+    fault: str | None = None
+
+
+class Responder(Protocol):
+    def begin(self) -> None: ...
+
+    def respond(self, question: Question, prompt: Prompt) -> Answer:
+        """Raises `TooLong` when the model turns out to have less room than the prompt needs."""
+
+
+def _reply(answer: Answer) -> dict[str, Any]:
+    return {field.name: getattr(answer, field.name) for field in fields(Reply)}
+
+
+@dataclass
+class ChatJudge:
+    responder: Responder
+    cutter: Cutter
+    writes_rankings: bool = False  # or else its probabilities of each step are its ranking
+    suspicion: Suspicion | None = None  # where to shorten a log under `ranked`
+
+    def begin(self) -> None:
+        self.responder.begin()
+
+    def _ask(self, question: Question, suspicion: Suspicion | None = None) -> Answer:
+        budget, spent = None, 0
+        while True:
+            try:
+                prompt = prompt_for(question, self.cutter, budget, suspicion)
+            except TooLong:
+                cause = "the log has too many steps for the context window"
+                if budget:
+                    cause = "the server's context window can't hold the prompt and --max-tokens"
+                return Answer(None, cause=cause, shortened=True, tokens=spent)
+            try:
+                answer = self.responder.respond(question, prompt)
+            except TooLong as refusal:
+                budget, spent = max(1, int(len(prompt.ids) * refusal.share + 1e-6)), spent + refusal.spent
+            else:
+                shortened = prompt.shortened or bool(answer.shortened)
+                return replace(answer, shortened=shortened, tokens=answer.tokens + spent)
+
+    def _verdict(self, question: Question) -> Verdict:
+        answer = self._ask(question)
+        yes = None if answer.option is None else answer.option == 0
+        return Verdict(yes, answer.probabilities[0] if answer.probabilities else None, **_reply(answer))
+
+    def _choice(self, question: Question, suspicion: Suspicion | None = None) -> Choice:
+        answer = self._ask(question, suspicion)
+        step = None if answer.option is None else question.excerpt.start + answer.option
+        return Choice(
+            step, answer.agent, answer.probabilities, None, answer.candidates, answer.fault, **_reply(answer)
+        )
+
+    def which_step(self, excerpt: Excerpt) -> Choice:
+        return self._choice(Question("which_step", excerpt, self.cutter.settings.ask_reason))
+
+    def rank(self, excerpt: Excerpt) -> Choice:
+        question = Question("rank", excerpt, self.cutter.settings.ask_reason)
+        return self._choice(
+            question if self.writes_rankings else replace(question, kind="which_step"), self.suspicion
+        )
+
+    def is_error(self, excerpt: Excerpt) -> Verdict:
+        return self._verdict(Question("is_error", excerpt, self.cutter.settings.ask_reason))
+
+    def which_half(self, excerpt: Excerpt, mid: int) -> Verdict:
+        return self._verdict(Question("which_half", excerpt, self.cutter.settings.ask_reason))
+
+    def why(self, excerpt: Excerpt, step: int) -> Reply:
+        """What is wrong in a step that another judge chose."""
+        self.begin()
+        return self._ask(Question("why", excerpt, True, step))

@@ -1,0 +1,156 @@
+"""A local chat model's answers. They are chosen among the valid ones, so its formatting can't fail it."""
+
+import logging
+from collections.abc import Sequence
+from copy import copy, deepcopy
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+from transformers import DynamicCache
+
+from whowhen.models.backbone.families import recurrent_layers
+from whowhen.models.budget import Cutter
+from whowhen.models.chat.judge import Answer
+from whowhen.models.chat.prompts import Prompt, Question
+from whowhen.models.chat.templates import markup
+
+logger = logging.getLogger(__name__)
+
+Ids = tuple[int, ...]
+
+_CHUNK_TOKENS = 2048  # bounds the attention mask, which grows with new tokens times all tokens
+
+
+def _shared(read: Ids, ids: Ids) -> int:
+    """The length of their common start. The last of `ids` must be read again for its logits."""
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(read, ids[:-1], strict=False)))
+
+
+def _fork(cache: DynamicCache) -> DynamicCache:
+    """A copy that shares its tensors: growing and cropping replace them, and never write to them."""
+    forked = copy(cache)
+    forked.layers = [copy(layer) for layer in cache.layers]
+    return forked
+
+
+class LocalResponder:
+    def __init__(self, model: nn.Module, cutter: Cutter) -> None:
+        self.model = model
+        self.cutter = cutter
+        self._warned = False
+        # The last whole log. It saves later searches of that log time, but their tokens still count.
+        self._whole: tuple[Ids, DynamicCache] = ((), DynamicCache())
+        self.begin()
+
+    @cached_property
+    def _recurrent(self) -> bool:
+        return bool(recurrent_layers(self.model.config))
+
+    def begin(self) -> None:
+        self._cache = DynamicCache()
+        self._cached: Ids = ()
+        self._tokens = 0
+        self._prompt: tuple[Ids, DynamicCache] | None = None
+
+    def _rewind(self, ids: Ids) -> None:
+        """A recurrent state can't be cropped. It goes back to the end of the prompt, or else to nothing."""
+        if self._cached and _shared(self._cached, ids) == len(self._cached):
+            return
+        if self._prompt and _shared(self._prompt[0], ids) == len(self._prompt[0]):
+            self._cached, self._cache = deepcopy(self._prompt)
+        else:
+            self._cached, self._cache = (), DynamicCache(config=cast("Any", self.model.config))
+
+    @torch.no_grad()
+    def next_logits(self, ids: Ids) -> Tensor:
+        """[vocabulary]. Only what follows a start that is already in a key-value cache is read."""
+        if self._recurrent:
+            self._rewind(ids)
+        shared, held = _shared(self._cached, ids), len(self._cached)
+        self._tokens += len(ids) - shared
+        if (of_whole := _shared(self._whole[0], ids)) > shared:
+            shared, held, self._cache = of_whole, len(self._whole[0]), _fork(self._whole[1])
+        if shared < held:
+            self._cache.crop(shared - held)
+        new = torch.tensor([ids[shared:]], device=next(self.model.parameters()).device)
+        for chunk in new.split(_CHUNK_TOKENS, dim=1):
+            output = self.model(input_ids=chunk, cache=self._cache, use_cache=True, logits_to_keep=1)
+        self._cached = ids
+        if self._recurrent and not shared:
+            self._prompt = (ids, deepcopy(self._cache))
+        logits: Tensor = output.logits[0, -1].double()
+        return logits
+
+    def probabilities(self, prefix: Ids, options: Sequence[Ids]) -> list[float]:
+        """Each option's probability under decoding that is held to the options. Only a fork costs a pass."""
+        if len(options) == 1:
+            return [1.0]
+        tokens = sorted({option[0] for option in options if option})
+        ended = [index for index, option in enumerate(options) if not option]
+        if len(tokens) == 1 and not ended:
+            shares = [1.0]
+        elif ended:
+            # "1" beside "12": any token that continues no other option ends this one.
+            shares = self.next_logits(prefix).softmax(0)[tokens].tolist()
+        else:
+            shares = self.next_logits(prefix)[tokens].softmax(0).tolist()
+        result = [max(0.0, 1 - sum(shares)) / max(1, len(ended))] * len(options)
+        for token, share in zip(tokens, shares, strict=True):
+            branch = [index for index, option in enumerate(options) if option[:1] == (token,)]
+            within = self.probabilities((*prefix, token), [options[index][1:] for index in branch])
+            for index, part in zip(branch, within, strict=True):
+                result[index] = share * part
+        return result
+
+    def _line(self, prefix: Ids) -> str | None:
+        """The greedy continuation, up to the end of its line."""
+        tokenizer, written = self.cutter.tokenizer, list[int]()
+        ends = set(tokenizer.all_special_ids)
+        while (
+            len(written) < self.cutter.settings.reason_tokens
+            and "\n" not in str(tokenizer.decode(written)).lstrip()
+        ):
+            token = int(self.next_logits((*prefix, *written))[: len(tokenizer)].argmax())
+            if token in ends:
+                break
+            written.append(token)
+        self._tokens += 1  # the last token was written, but not read back
+        return str(tokenizer.decode(written)).strip().partition("\n")[0].strip() or None
+
+    def _thought(self, prompt: Ids) -> Ids:
+        """The greedy thought, closed for the model if it stops or runs out of tokens first."""
+        tokenizer, marks, written = self.cutter.tokenizer, markup(self.cutter), list[int]()
+        ends, most = set(tokenizer.all_special_ids), self.cutter.settings.thinking_tokens
+        while len(written) < most:
+            token = int(self.next_logits((*prompt, *written))[: len(tokenizer)].argmax())
+            if token in ends:
+                break
+            written.append(token)
+            if marks.end in str(tokenizer.decode(written[-len(marks.end) :])):
+                break
+        else:
+            if not self._warned:
+                self._warned = True
+                logger.warning("A thought was ended at input.thinking_tokens (%d). Others may be too.", most)
+        thought = str(tokenizer.decode(written)).partition(marks.end)[0]
+        return self.cutter.encode(thought.rstrip() + marks.closing)
+
+    def respond(self, question: Question, prompt: Prompt) -> Answer:
+        encode, before, whole = self.cutter.encode, self._tokens, question.kind == "which_step"
+        unread = len(prompt.ids) - _shared(self._cached, (*prompt.ids, 0))
+        if whole and _shared(self._whole[0], prompt.ids) < len(prompt.ids) - 1:
+            # A new log starts afresh, so that not even its rounding depends on the log before it.
+            self._whole = ((), DynamicCache())
+        start = prompt.ids + (self._thought(prompt.ids) if self.cutter.settings.thinking_tokens else ())
+        probabilities = self.probabilities(start, [encode(option) for option in question.options()])
+        if whole and not self._recurrent:  # whose states are written in place
+            self._whole = (self._cached, _fork(self._cache))
+        option, reason = probabilities.index(max(probabilities)), None
+        if question.needs_reason(option):
+            reason = self._line(start + encode(f"{question.answer(option, self.cutter)}\nReason:"))
+        tokens = self._tokens - before
+        written = max(0, tokens - unread)
+        return Answer(option, probabilities=probabilities, reason=reason, tokens=tokens, reply_tokens=written)

@@ -1,0 +1,116 @@
+import json
+import shutil
+
+import pytest
+import torch
+from peft import PeftModel
+from safetensors.torch import load_file, save_file
+from support import make_model, new_process, plain_log, python, whowhen
+from transformers import AutoModel
+
+from whowhen import load_model, read_logs
+from whowhen.models.adapters.classifier import load_adapter
+from whowhen.models.backbone.state_cache import StateCache
+from whowhen.recipe.yaml_files import load_recipe
+from whowhen.records import Excerpt
+from whowhen.strategies import search
+from whowhen.training.classifier import train_classifier
+from whowhen.training.trainers import Training
+
+
+@pytest.fixture
+def copy(adapter, tmp_path):
+    return shutil.copytree(adapter, tmp_path / "copy")
+
+
+def edit_manifest(folder, change):
+    manifest = json.loads((folder / "whowhen.json").read_text())
+    change(manifest)
+    (folder / "whowhen.json").write_text(json.dumps(manifest))
+
+
+def test_saving_and_loading_changes_no_score(recipe, data, tmp_path):
+    logs = read_logs(data)
+    trained = train_classifier(Training(load_recipe(str(recipe)), 0, tmp_path), logs, StateCache())
+    trained.save(tmp_path)
+    loaded = load_adapter(tmp_path, hardware={"dtype": "float32"})
+    for log in logs[:5]:
+        assert search(log, loaded.judge(), "all_at_once") == search(log, trained.judge(), "all_at_once")
+
+
+def test_a_new_process_gives_the_same_scores(copy, data, tmp_path):
+    here = whowhen("attribute", data, "--model", copy, "--json").rows()
+    elsewhere = new_process("attribute", data, "--model", "copy", "--json", cwd=tmp_path, PYTHONHASHSEED="7")
+    assert (elsewhere.rows(), elsewhere.err) == (here, "")
+
+
+def test_plain_peft_loads_it_and_gives_the_states_that_the_head_reads(adapter, base_model):
+    ours = load_adapter(adapter, hardware={"dtype": "float32"})
+    (window,) = ours.cutter.windows(Excerpt.of(plain_log(3)))
+    stock = PeftModel.from_pretrained(AutoModel.from_pretrained(base_model), adapter)
+    with torch.no_grad():
+        states = stock(input_ids=torch.tensor([window.ids]), output_hidden_states=True).hidden_states
+        pooled = [torch.cat([states[n][0, start:end].mean(0) for n in (1, 3)]) for start, end in window.spans]
+        torch.testing.assert_close(ours.backbone(window), torch.stack(pooled), atol=1e-4, rtol=1e-4)
+        with ours.backbone.without_lora():
+            assert (ours.backbone(window) - torch.stack(pooled)).abs().max() > 1e-3
+
+
+def test_it_holds_no_pickle_and_no_log_text(adapter):
+    assert {path.suffix for path in adapter.iterdir()} == {".json", ".safetensors", ".png"}
+    assert not any(
+        b"SECRET" in path.read_bytes() or b"Job 1" in path.read_bytes() for path in adapter.iterdir()
+    )
+
+
+def test_whoever_can_read_one_of_its_files_can_read_all(adapter):
+    assert len({path.stat().st_mode for path in adapter.iterdir()}) == 1
+
+
+def test_a_base_model_given_by_a_relative_path_is_found_from_elsewhere(recipe, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(make_model(tmp_path / "base").parent)
+    whowhen("train", recipe, "--data", data, "--out", "new", "model=base").ok()
+    monkeypatch.chdir(data.parent)
+    assert len(load_model(tmp_path / "new").attribute(plain_log(3)).scores) == 3
+
+
+@pytest.mark.parametrize("name", ["whowhen.json", "heads.safetensors", "adapter_model.safetensors"])
+def test_a_cut_or_missing_file_is_named(copy, name):
+    (copy / name).write_bytes((copy / name).read_bytes()[:100])
+    whowhen("attribute", "sample", "--model", copy).refused(copy, name)
+    (copy / name).unlink()
+    whowhen("attribute", "sample", "--model", copy).refused(copy, name)
+
+
+@pytest.mark.parametrize("damage", [lambda weight: weight[:1], lambda weight: weight * torch.nan])
+def test_unfit_weights_are_refused(copy, damage):
+    weights = load_file(copy / "adapter_model.safetensors")
+    name = min(weights)
+    save_file({**weights, name: damage(weights[name]).clone()}, copy / "other")
+    (copy / "other").replace(copy / "adapter_model.safetensors")
+    whowhen("attribute", "sample", "--model", copy).refused("adapter_model.safetensors", name)
+
+
+def test_a_later_format_is_refused(copy):
+    edit_manifest(copy, lambda manifest: manifest.update(format_version=99))
+    whowhen("attribute", "sample", "--model", copy).refused("format version 99", "Upgrade whowhen")
+
+
+def test_other_base_weights_are_refused(copy, tmp_path):
+    other = make_model(tmp_path / "other", seed=1)
+    edit_manifest(copy, lambda manifest: manifest["recipe"].update(model=str(other)))
+    whowhen("attribute", "sample", "--model", copy).refused("other weights")
+
+
+def test_a_missing_adapter_is_refused(tmp_path):
+    whowhen("attribute", "sample", "--model", tmp_path / "absent").refused("absent", "no such model")
+    whowhen("attribute", "sample", "--model", tmp_path).refused(tmp_path, "not an adapter")
+
+
+def test_loading_fetches_no_kernel_from_the_hub(adapter, generator):
+    code = (
+        "import sys, kernels, whowhen; "
+        "kernels.get_kernel = kernels.kernelize = lambda *a, **k: print('fetched'); "
+        "whowhen.load_model(sys.argv[1]); whowhen.load_model(sys.argv[2]); print('loaded')"
+    )
+    assert python("-c", code, adapter, generator).ok().out == "loaded\n"

@@ -1,0 +1,73 @@
+"""The committed figures follow from the committed predictions."""
+
+import json
+import re
+
+import pytest
+from support import ROOT, python
+
+from whowhen.evaluation.figures import read_metrics
+from whowhen.reports.tables import result_text
+from whowhen.runtime.bundled import RELEASED
+
+RESULTS = sorted(path.parent for path in (ROOT / "eval" / "results").glob("*/metrics.json"))
+
+
+def metrics(folder):
+    return json.loads((ROOT / "eval" / "results" / folder / "metrics.json").read_text())
+
+
+@pytest.mark.parametrize("folder", [ROOT, RELEASED["general"]], ids=["readme", "card"])
+def test_the_headline_table_shows_the_committed_figures(folder):
+    readme, rows = (folder / "README.md").read_text(), metrics("general")["rows"]
+    for name, system in (
+        ("random",) * 2,
+        ("last", "last_agent_step"),
+        ("evidence",) * 2,
+        ("general", "classifier"),
+    ):
+        own = [100 * row["step_accuracy"] for row in rows if row["system"] == system]
+        cells = " | ".join(f"{value:.1f}" for value in (*own, sum(own) / 5))
+        assert re.search(rf"^\| [*`]*{name}.*", readme, re.MULTILINE)[0].endswith(f"| {cells} |")
+
+
+def test_the_readme_shows_the_committed_figures_on_who_and_when():
+    for folder, system in (("general-who-and-when", "classifier"), ("fused", "fused")):
+        rows = [row for row in metrics(folder)["rows"] if row["system"] == system]
+        cells = [f"{100 * row['agent_accuracy']:.1f} / {100 * row['step_accuracy']:.1f}" for row in rows]
+        assert f"| {cells[0]} | {cells[1]} |" in (ROOT / "README.md").read_text()
+
+
+def test_classifier_cpus_card_shows_the_committed_figures():
+    readme, systems = (RELEASED["classifier-cpu"] / "README.md").read_text(), {}
+    for row in metrics("classifier-cpu")["rows"]:
+        if row["strategy"] in (None, "all_at_once"):
+            cell = f"{100 * row['agent_accuracy']:.1f} / {100 * row['step_accuracy']:.1f}"
+            systems.setdefault(row["system"].replace("_", " "), []).append(cell)
+    assert len(systems) == 5
+    for system, cells in systems.items():
+        (line,) = re.findall(rf"^\| \**{system}.*", readme, re.MULTILINE)
+        assert line.endswith(f"| {' | '.join(cells)} |")
+
+
+@pytest.mark.parametrize("folder", RESULTS, ids=lambda folder: folder.name)
+def test_committed_figures_are_those_of_the_committed_table(folder):
+    assert result_text(read_metrics(folder)) == (folder / "table.md").read_text()
+    for path in folder.glob("*.jsonl"):
+        assert not re.search('"(reason|evidence)":', path.read_text())  # they can quote the data
+
+
+def test_the_headline_tables_follow_from_the_committed_predictions(real_data):
+    script = [ROOT / "scripts" / "check_tables.py", ROOT / "eval" / "results"]
+    checked = python(*script, "--only", "who-and-when", WHOWHEN_DATA=str(real_data)).ok().out
+    assert checked == "general-who-and-when: 1 checked\n/tmp/who-and-when: 2 checked\n"
+
+
+@pytest.mark.slow
+def test_every_committed_table_follows_from_the_committed_predictions(real_data):
+    script = [ROOT / "scripts" / "check_tables.py", ROOT / "eval" / "results"]
+    checked = python(*script, WHOWHEN_DATA=str(real_data)).ok().out
+    assert "ablation: 3 checked" in checked and "comparison: 1 checked" in checked
+    assert not (real_data / "agenterrorbench").exists() or all(
+        f"{folder.name}: 1 checked" in checked for folder in RESULTS
+    )
