@@ -1,8 +1,8 @@
 """From a window of tokens to one vector for each step."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import accumulate, pairwise
 
 import torch
@@ -10,10 +10,8 @@ from peft import PeftModel
 from torch import Tensor, nn
 from transformers import DynamicCache, PreTrainedModel
 
-from whowhen.errors import InputError
 from whowhen.models.backbone.families import embed, is_causal, recurrent_layers, rotations, text_model
-from whowhen.models.backbone.inference import Inference
-from whowhen.models.backbone.int8 import Int8DecoderLayer
+from whowhen.models.backbone.int8 import Int8
 from whowhen.models.backbone.packing import PACKED, positions
 from whowhen.models.backbone.state_cache import StateCache, Tensors
 from whowhen.records import Window
@@ -52,26 +50,22 @@ class Backbone(nn.Module):
         self.causal = is_causal(decoder.config)
         self.fingerprint = fingerprint
         self.cache = cache
-        self.inference = Inference.of(decoder)
+        self._int8: Int8 | None = None
         self.lora: PeftModel | None = None
         self._lora_on, self._lora_key = False, ""
 
     def use_lora(self, lora: PeftModel, untrained: bool = False, key: str = "") -> PeftModel:
-        """`lora` wraps this decoder above the split. Untrained, it adds 0, so the frozen cache serves.
+        """Use a LoRA that wraps this decoder above the split.
 
-        With a `key` that tells its weights from any others, its own output is cached too.
+        An untrained LoRA adds 0, so it shares the frozen model's cache. A trained one's output is cached
+        only if it has a `key`, which must tell its weights from any others.
         """
         self.lora, self._lora_on, self._lora_key = lora, not untrained, key
         return lora
 
     def use_int8(self) -> None:
-        """For whole windows that need no gradient. Training and a walk keep the base's precision."""
-        if self.inference is None:
-            raise InputError(
-                "hardware.quantization: int8 is for the usual Llama, Qwen2 and Qwen3 models, without ZeRO-3. "
-                "Set hardware.quantization=none."
-            )
-        self.inference = Inference(self.decoder, Int8DecoderLayer)
+        """Read whole windows in int8 when no gradient is needed. Training and `extend` are not changed."""
+        self._int8 = Int8(self.decoder)
 
     @contextmanager
     def without_lora(self) -> Iterator[None]:
@@ -96,50 +90,50 @@ class Backbone(nn.Module):
         lengths: Sequence[int] = (),
         past: DynamicCache | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """The states after `layers` [1, tokens, hidden], and the span means of those that are read."""
+        """Return the states after `layers` [1, tokens, hidden], and the span means of those that are read."""
         # Recurrent layers count no tokens, and need no positions.
         counted = past is not None and recurrent_layers(self.decoder.config) < self.depth
         seen = past.get_seq_length() if past is not None and counted else 0
         places = seen + positions(lengths or [states.shape[1]], states.device)
         rotation, text = rotations(self.decoder, states, places), text_model(self.decoder)
         pooled = [torch.zeros(len(spans), 0, device=states.device)]
-        plain = past is None and len(lengths) < 2 and not torch.is_grad_enabled()
-        # In validation DoRA's own code relies on autocast, which the lean layers turn off.
-        dora = self.lora is not None and getattr(self.lora.active_peft_config, "use_dora", False)
-        autocast_dora = dora and torch.is_autocast_enabled("cpu")
-        for index in layers:
-            if plain and self.inference and not (autocast_dora and index >= self.split):
-                states = self.inference.layer(index, states, rotation[index])
-            else:
-                layer = text.get_submodule(f"layers.{index}")
-                states = layer(
+        precision: AbstractContextManager[None] = nullcontext()
+        if self._int8 and past is None and not torch.is_grad_enabled():
+            precision = self._int8.active(first_tokens=[0, *accumulate(lengths[:-1])])
+        with precision:
+            for index in layers:
+                states = text.get_submodule(f"layers.{index}")(
                     states,
                     attention_mask=None,
                     position_embeddings=rotation[index],
                     cache=past,
                     lengths=lengths,
                 )
-            if index + 1 in self.read_layers:
-                pooled.append(_means(states[0], spans))
+                if index + 1 in self.read_layers:
+                    pooled.append(_means(states[0], spans))
         return states, torch.cat(pooled, dim=1)
 
-    def _key(self, part: str, window: Window) -> str:
+    def _cached(self, part: str, window: Window, compute: Callable[[], Tensors]) -> Tensors:
         precision = (self.decoder.dtype, getattr(self.decoder, "is_loaded_in_4bit", False))
-        if self.inference and self.inference.kind is Int8DecoderLayer:
+        if self._int8:
             part += " in int8"
         recipe = (self.fingerprint, precision, self.read_layers, self.split)
-        return hashlib.sha256(repr((part, recipe, window.ids, window.spans)).encode()).hexdigest()
+        key = hashlib.sha256(repr((part, recipe, window.ids, window.spans)).encode()).hexdigest()
+        # What is stored must be the same whether a trainer or a reader asks first.
+        with torch.no_grad(), torch.autocast(self.decoder.device.type, enabled=False):
+            return self.cache.get(key, compute)
 
     def lower(self, window: Window) -> Tensors:
-        @torch.no_grad()
+        """Return the token states at the split, and the step vectors of the layers below it."""
+
         def compute() -> Tensors:
             states, pooled = self._run(self._embed(window.ids), range(self.split), window.spans)
             return {"states": states, "pooled": pooled}
 
-        return self.cache.get(self._key("lower", window), compute)
+        return self._cached("lower", window, compute)
 
     def together(self, windows: Sequence[Window]) -> Tensor:
-        """[steps, width], from one pass through the upper layers, as ZeRO-3 needs on every rank alike."""
+        """Return [steps, width] from one pass through the upper layers. ZeRO-3 needs one on each rank."""
         lower, device = [self.lower(window) for window in windows], self.decoder.device
         lengths = [len(window.ids) for window in windows]
         spans = [
@@ -155,17 +149,13 @@ class Backbone(nn.Module):
         """[steps, width]"""
         if self._lora_on and not self._lora_key:
             return self.together([window])
-        key = self._key(self._lora_key if self._lora_on else "frozen", window)
-        return self.cache.get(key, lambda: {"pooled": self.together([window])})["pooled"].to(
-            self.decoder.device
-        )
+        part = self._lora_key if self._lora_on else "frozen"
+        tensors = self._cached(part, window, lambda: {"pooled": self.together([window])})
+        return tensors["pooled"].to(self.decoder.device)
 
     def read(self, windows: Sequence[Window]) -> list[Tensor]:
-        """[steps, width] for each window. The task that all of them open with is read once."""
-        tasks = {window.ids[: window.spans[0][0]] for window in windows}
-        shared = len(tasks.pop()) if len(tasks) == 1 < len(windows) else 0
-        with self.inference.sharing(shared) if self.inference else nullcontext():
-            return [self(window) for window in windows]
+        """Return [steps, width] for each window. Each is read alone, so none affects another."""
+        return [self(window) for window in windows]
 
     def empty_past(self) -> DynamicCache:
         return DynamicCache(config=self.decoder.config)

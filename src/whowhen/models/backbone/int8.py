@@ -2,18 +2,22 @@
 
 Plain int8 distorts a decoder's states, because a few activations are very large. So each token has its own
 scale, a rotation spreads each large channel over its neighbours, and a window's first token, which holds
-the largest of all, stays in floating point. Nothing is calibrated on data.
+the largest of all, stays in floating point. Nothing is calibrated on data. LoRA, attention and the norms
+stay in floating point too.
 """
 
 import math
-from functools import cache
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property, partial
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
-from whowhen.models.backbone.inference import FastDecoderLayer, Rotation, frozen_part, with_lora
+from whowhen.errors import InputError
 
+_FAMILIES = ("llama", "qwen2", "qwen3")  # those on which the loss of precision was checked
 _NEIGHBOURS = 64
 _LARGEST = 126  # bf16 could round 127 up, past what int8 holds
 _ZERO = 128  # oneDNN is fast only on unsigned input
@@ -22,7 +26,7 @@ _BITS = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
 
 @cache
 def _hadamard(size: int, dtype: torch.dtype) -> Tensor:
-    """Of 1 and -1, so it is exact. Its square is `size` times the identity."""
+    """Return a rotation whose square is `size` times the identity. Its entries, 1 and -1, are exact."""
     signs = torch.ones(1, 1)
     while len(signs) < size:
         signs = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), signs)
@@ -30,7 +34,7 @@ def _hadamard(size: int, dtype: torch.dtype) -> Tensor:
 
 
 def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The rotated rows in int8, and each one's scale [rows, 1]."""
+    """Return the rotated rows in int8, and each one's scale [rows, 1]."""
     size = math.gcd(rows.shape[1], _NEIGHBOURS)
     spread = (rows.reshape(-1, size) @ _hadamard(size, rows.dtype)).view(rows.shape)
     # Magnitudes are ordered as their bits are, and integers compare faster.
@@ -40,51 +44,79 @@ def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class _Matrix:
+    """The int8 product of one linear layer."""
+
     def __init__(self, linear: nn.Linear) -> None:
         self.linear = linear
-        weight, scales = _quantised(linear.weight.float())
-        self.packed = torch.ops.onednn.qlinear_prepack(weight, None)
-        self.scales = scales[:, 0] / math.gcd(linear.in_features, _NEIGHBOURS)
-        self.zeros = torch.zeros(len(weight), dtype=torch.long)
         self._first: tuple[Tensor, Tensor] | None = None
 
-    def product(self, unsigned: Tensor, scales: Tensor) -> Tensor:
-        output: Tensor = torch.ops.onednn.qlinear_pointwise(
-            *(unsigned, 1.0, _ZERO, self.packed, self.scales, self.zeros),
-            *(None, 1.0, 0, scales.dtype, "none", [], ""),
-        ).mul_(scales)
-        return output if self.linear.bias is None else output.add_(self.linear.bias)
+    @cached_property
+    def _weight(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The packed weight, its scales and its zero points. A run that is all cached never makes them."""
+        weight, scales = _quantised(self.linear.weight.float())
+        return (
+            torch.ops.onednn.qlinear_prepack(weight, None),
+            scales[:, 0] / math.gcd(self.linear.in_features, _NEIGHBOURS),
+            torch.zeros(len(weight), dtype=torch.long),
+        )
 
-    def exact(self, row: Tensor) -> Tensor:
-        """Windows nearly always start with the same token, and one row would read the whole matrix."""
+    def _exact(self, row: Tensor) -> Tensor:
+        # One row reads the whole matrix, and windows nearly always start with the same token.
         if self._first is None or not torch.equal(row, self._first[0]):
-            self._first = row.clone(), self.linear(row)
+            self._first = row.clone(), nn.functional.linear(row, self.linear.weight, self.linear.bias)
         return self._first[1]
 
+    def product(self, states: Tensor, first_tokens: Sequence[int]) -> Tensor:
+        """From [1, tokens, inputs] to [1, tokens, outputs]."""
+        rows = states[0].to(self.linear.weight.dtype)
+        signed, row_scales = _quantised(rows)
+        packed, weight_scales, zero_points = self._weight
+        output: Tensor = torch.ops.onednn.qlinear_pointwise(
+            qx=signed.view(torch.uint8).bitwise_xor_(_ZERO),
+            x_scale=1.0,
+            x_zero_point=_ZERO,
+            qw=packed,
+            w_scale=weight_scales,
+            w_zero_point=zero_points,
+            bias=None,
+            output_scale=1.0,
+            output_zero_point=0,
+            output_dtype=rows.dtype,
+            post_op_name="none",
+            post_op_args=[],
+            post_op_algorithm="",
+        )
+        output *= row_scales
+        if self.linear.bias is not None:
+            output += self.linear.bias
+        for token in first_tokens:
+            output[token] = self._exact(rows[token])
+        return output[None]
 
-class Int8DecoderLayer(FastDecoderLayer):
-    """LoRA, attention and the norms stay in floating point."""
 
-    def __init__(self, stock: Any) -> None:
-        super().__init__(stock)
-        self._matrices: dict[nn.Linear, _Matrix] = {}  # made when first used, so a cached run makes none
-        self._from_start = True
+class Int8:
+    """Switches the frozen matrices of a decoder's stock layers to int8 and back."""
 
-    def _project(self, rows: Tensor, *linears: nn.Module) -> list[Tensor]:
-        frozen = [frozen_part(linear) for linear in linears]
-        if not all(isinstance(part, nn.Linear) for part in frozen):
-            return super()._project(rows, *linears)
-        signed, scales = _quantised(rows)
-        unsigned, outputs = signed.view(torch.uint8).bitwise_xor_(_ZERO), []
-        for linear, part in zip(linears, frozen, strict=True):
-            if part not in self._matrices:
-                self._matrices[part] = _Matrix(part)
-            output = self._matrices[part].product(unsigned, scales)
-            if self._from_start:
-                output[:1] = self._matrices[part].exact(rows[:1])
-            outputs.append(with_lora(linear, rows, output))
-        return outputs
+    def __init__(self, decoder: PreTrainedModel) -> None:
+        sharded = hasattr(next(decoder.parameters()), "ds_id")
+        if decoder.config.model_type not in _FAMILIES or decoder.device.type != "cpu" or sharded:
+            raise InputError(
+                "hardware.quantization: int8 is for Llama, Qwen2 and Qwen3 models, without ZeRO-3. "
+                "Set hardware.quantization=none."
+            )
+        self._matrices = [
+            _Matrix(module)
+            for name, module in decoder.named_modules()
+            if isinstance(module, nn.Linear) and ".lora_" not in name
+        ]
 
-    def forward(self, states: Tensor, rotation: Rotation, before: list[Tensor]) -> list[Tensor]:
-        self._from_start = not before
-        return super().forward(states, rotation, before)
+    @contextmanager
+    def active(self, first_tokens: Sequence[int]) -> Iterator[None]:
+        """Multiply in int8, except for the tokens at these places, where windows start."""
+        for matrix in self._matrices:
+            matrix.linear.forward = partial(matrix.product, first_tokens=first_tokens)  # type: ignore[method-assign]
+        try:
+            yield
+        finally:
+            for matrix in self._matrices:
+                del matrix.linear.forward

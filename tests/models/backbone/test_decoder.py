@@ -1,10 +1,7 @@
-"""Without gradients, a window gets what the stock layers give it."""
-
-import time
+"""A window's step vectors, with LoRA, from the cache and in int8."""
 
 import pytest
 import torch
-from layer_clock import layer_clock
 from peft import LoraConfig, get_peft_model
 from support import whowhen
 from transformers import AutoConfig, AutoModel
@@ -16,16 +13,18 @@ from whowhen.models.backbone.state_cache import StateCache
 from whowhen.records import Window
 from whowhen.runtime import processor
 
+needs_vnni = pytest.mark.skipif(not processor.fast_int8(), reason="this processor has no VNNI")
+
 TASK = tuple(range(5, 12))
 WINDOWS = [
     Window(TASK + tuple(i * size % 50 for i in range(size)), ((7, 9), (9, 7 + size))) for size in (150, 3, 21)
 ]
 
 
-def tiny(family="llama", dtype=torch.float32, lora=None, cache=None, **changes):
+def tiny(family="llama", dtype=torch.float32, lora=None, cache=None):
     torch.manual_seed(0)
     sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
-    config = AutoConfig.for_model(family, vocab_size=50, num_hidden_layers=3, **sizes, **changes)
+    config = AutoConfig.for_model(family, vocab_size=50, num_hidden_layers=3, **sizes)
     decoder = AutoModel.from_config(config, dtype=dtype).requires_grad_(False)
     for name, weight in decoder.named_parameters():  # norms start at 1 and biases at 0
         weight.normal_(1 if "norm" in name else 0, 0.1)
@@ -43,64 +42,37 @@ def read(backbone, windows=WINDOWS):
     return torch.cat(backbone.read(windows))
 
 
-def stock(backbone, windows=WINDOWS):
-    ours, backbone.inference = backbone.inference, None
-    vectors = read(backbone, windows)
-    backbone.inference = ours
-    return vectors
-
-
 def error(vectors, exact):
     return float((vectors - exact).norm() / exact.norm())
-
-
-@pytest.mark.parametrize("family", ["llama", "qwen2", "qwen3"])
-@pytest.mark.parametrize(("dtype", "rounding"), [(torch.float32, 1e-5), (torch.bfloat16, 0.03)])
-@pytest.mark.parametrize("lora", [None, {}, {"use_dora": True}, {"lora_bias": True, "use_rslora": True}])
-@pytest.mark.filterwarnings("ignore:.*lora_bias")
-def test_the_fast_layers_match_the_stock_ones(family, dtype, rounding, lora):
-    backbone = tiny(family, dtype, lora)
-    assert backbone.inference
-    assert error(read(backbone), stock(backbone)) < rounding
 
 
 def test_lora_can_be_switched_off_and_trained_on():
     backbone = tiny(lora={})
     before = read(backbone)
     with backbone.without_lora():
-        assert error(read(backbone), stock(tiny())) < 1e-5 < 0.1 < error(read(backbone), before)
+        assert error(read(backbone), read(tiny())) < 1e-5 < 0.1 < error(read(backbone), before)
     optimiser = torch.optim.SGD([weight for weight in backbone.parameters() if weight.requires_grad], 1e-3)
     backbone.together(WINDOWS[:1]).sum().backward()
     optimiser.step()
-    assert error(read(backbone), stock(backbone)) < 1e-5 < 0.01 < error(read(backbone), before)
+    assert error(read(backbone), before) > 0.01
 
 
-@pytest.mark.parametrize(
-    ("windows", "spared"), [(WINDOWS, 14), ([*WINDOWS, Window((9, *TASK), ((7, 8),))], 0)]
-)
-def test_only_a_task_that_all_windows_share_is_read_once(windows, spared):
-    backbone = tiny()
-    with layer_clock():
-        vectors, seconds = read(backbone, windows), time.perf_counter()
-    assert seconds == pytest.approx(0.003 * (sum(len(window.ids) for window in windows) - spared), abs=1e-4)
-    assert error(vectors, stock(backbone, windows)) < 1e-5
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("in_int8", [False, pytest.param(True, marks=needs_vnni)])
+def test_a_window_does_not_depend_on_what_else_was_read_or_cached(tmp_path, dtype, in_int8):
+    def fresh(cache=None):
+        backbone = tiny(dtype=dtype, cache=cache)
+        if in_int8:
+            backbone.use_int8()
+        return backbone
 
-
-def test_a_window_that_shared_its_task_is_cached_whole(tmp_path):
-    backbone = tiny(lora={}, cache=tmp_path)
-    read(backbone, WINDOWS[:1])
-    assert error(read(backbone), stock(tiny(lora={}))) < 1e-5
-    assert error(backbone.together(WINDOWS).detach(), stock(tiny(lora={}))) < 1e-5
-
-
-@pytest.mark.parametrize(
-    "changes", [{"hidden_act": "gelu"}, {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}]
-)
-def test_an_unusual_model_keeps_its_stock_layers(changes):
-    assert tiny(**changes).inference is None
-
-
-needs_vnni = pytest.mark.skipif(not processor.fast_int8(), reason="this processor has no VNNI")
+    alone = torch.cat([read(fresh(), [window]) for window in WINDOWS])
+    with torch.autocast("cpu"):  # as a trainer fills the cache
+        fresh(tmp_path).read(WINDOWS[1:])
+    assert torch.equal(read(fresh()), alone)
+    assert torch.equal(read(fresh(tmp_path)), alone)
+    with torch.no_grad():
+        assert error(fresh().together(WINDOWS), alone) < 1e-3
 
 
 @needs_vnni
@@ -110,7 +82,16 @@ needs_vnni = pytest.mark.skipif(not processor.fast_int8(), reason="this processo
 def test_int8_stays_near_the_stock_layers(family, dtype, lora):
     backbone = tiny(family, dtype, lora)
     backbone.use_int8()
-    assert 1e-3 < error(read(backbone), stock(backbone)) < 0.1
+    assert 1e-3 < error(read(backbone), read(tiny(family, dtype, lora))) < 0.1
+
+
+@needs_vnni
+def test_int8_leaves_training_in_floating_point():
+    backbone = tiny(lora={})
+    backbone.use_int8()
+    read(backbone)
+    backbone.together(WINDOWS).sum().backward()
+    assert all(weight.grad.any() for weight in backbone.parameters() if weight.requires_grad)
 
 
 @needs_vnni
@@ -119,7 +100,7 @@ def test_int8_spares_each_windows_first_token():
     backbone.use_int8()
     for first in (1, 1, 2):
         windows = [Window((first, *TASK), ((0, 1),))]
-        assert error(read(backbone, windows), stock(backbone, windows)) < 1e-5
+        assert error(read(backbone, windows), read(tiny(), windows)) < 1e-5
 
 
 @needs_vnni
@@ -130,7 +111,7 @@ def test_a_large_channel_or_token_leaves_the_others_their_precision(monkeypatch,
     linear, rows = torch.nn.Linear(512, 32).requires_grad_(False), torch.randn(20, 512)
     rows[:, 3], linear.weight[:, 3] = 100, 0.02
     rows[5] *= 1000
-    (ours,) = int8.Int8DecoderLayer(None)._project(rows, linear)
+    (ours,) = int8._Matrix(linear).product(rows[None], first_tokens=[0])
     assert (error(ours[6:], linear(rows)[6:]) < 0.03) == faithful
 
 
@@ -158,7 +139,7 @@ def test_int8_is_used_only_when_asked_for(recipe, data, tmp_path):
 def test_int8_is_refused_where_it_cannot_run(adapter, base_model, data, monkeypatch):
     command = ("attribute", data, "--hardware", "int8", "--model")
     whowhen(*command, base_model).refused("classifiers only")
-    with pytest.raises(InputError, match="usual Llama"):
-        tiny(hidden_act="gelu").use_int8()
+    with pytest.raises(InputError, match="Llama, Qwen2"):
+        tiny("mistral").use_int8()
     monkeypatch.setattr(processor, "fast_int8", lambda: False)
     whowhen(*command, adapter).refused("VNNI")
