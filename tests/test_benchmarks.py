@@ -87,8 +87,8 @@ def test_the_gpu_benchmark_times_our_passes_and_stock_ones(gpu_benchmark, capsys
 def test_the_scale_benchmark_builds_a_log_ten_times_as_long(measured, adapter, data):
     short, long = measured("benchmark_scale.py", "--data", data, "--model", adapter)["logs"]
     assert (short["steps"], long["steps"]) == (12, 120)
-    for log in (short, long):  # each token passes three layers once, but for the task in later windows
-        assert 0.0025 * log["tokens"] < log["seconds"] < 0.003 * log["tokens"]
+    for log in (short, long):  # each token passes three layers once
+        assert log["seconds"] == pytest.approx(0.003 * log["tokens"], abs=0.01)
 
 
 def test_the_reading_benchmarks_inputs_are_read_whole(tmp_path, caplog):
@@ -118,8 +118,7 @@ def test_the_cpu_benchmark_measures_every_figure(measured, adapter, data, monkey
     ours, slow = (result["attribution"]["runtimes"][name] for name in ("whowhen float32", "slow"))
     assert (result["attribution"]["stock_tokens_per_second"], slow["tokens_per_second"]) == (250, 167)
     assert ours["error"] < 1e-3 and ours["best_faithful_peer"] == "slow"
-    # Later windows skip the task.
-    assert 1.33 <= ours["times_stock"] < 1.45 and 2 <= ours["times_that_peer"] < 2.2
+    assert (ours["times_stock"], ours["times_that_peer"]) == (1.33, 2)
     rates = result["training"]["tokens_per_second"]
     assert 250 <= rates.pop("first") < 270 and rates == {"cached": 1000, "stock": 250}
     assert result["training"]["cached_times_stock"] == 4 and result["long_log"]["share"] == 1
