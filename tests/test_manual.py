@@ -3,9 +3,11 @@
 import re
 
 import pytest
+import typer
 from support import ROOT, whowhen
 
 from whowhen import read_logs
+from whowhen.cli.app import app
 
 PAGES = [
     *ROOT.glob("*.md"),
@@ -47,6 +49,23 @@ def test_links_in_the_manual_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_manuals_simplest_log_is_read_with_its_label(tmp_path):
+    log, _ = re.findall(r"```json\n(.*?)```", (ROOT / "docs" / "logs.md").read_text(), re.DOTALL)
+    (tmp_path / "run.json").write_text(log)
+    (run,) = read_logs(tmp_path / "run.json")
+    assert (run.task, run.label.agent, run.label.step) == ("How many crates fit on the truck?", "Coder", 1)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_manuals_commands_use_options_that_exist(page):
+    commands = typer.main.get_command(app).commands
+    text = page.read_text()
+    for name, arguments in re.findall(r"(?:^|\$ |`)whowhen ([a-z]+)([^`#\n]*)", text, re.MULTILINE):
+        if name in commands:
+            known = {flag for option in commands[name].params for flag in option.opts + option.secondary_opts}
+            assert set(re.findall(r"--[a-z-]+", arguments)) <= known | {"--help"}, f"{name}{arguments}"
 
 
 def test_the_manuals_python_example_runs(capsys):

@@ -7,7 +7,7 @@ from whowhen.records import CONVENTIONAL_NAMES
 
 
 def table(heading):
-    section = (ROOT / "docs" / "logs.md").read_text().partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    section = (ROOT / "docs" / "logs.md").read_text().partition(f"## {heading}\n")[2].partition("\n#")[0]
     return [line.split(" | ") for line in section.splitlines() if line.startswith("| ")][1:]
 
 
