@@ -36,13 +36,12 @@ def drawn(sizes: list[int], risen: int, seed: int) -> list[Change | None]:
 
 
 def seconds(runs: int) -> float:
-    """To group runs of one agent and fault, in ten wordings."""
-    rng, label = random.Random(0), Label("Clerk", 0, fault="other")
-    texts = (" ".join(WORDS[n % 10 * 8 :][:8] + rng.sample(WORDS, 8)) for n in range(runs))
-    logs = [
-        Trajectory(id=str(n), task_id="", task="", steps=(Step("Clerk", text),), label=label)
-        for n, text in enumerate(texts)
-    ]
+    """Time the grouping of runs that ten agents failed."""
+    rng, logs = random.Random(0), []
+    for number in range(runs):
+        step = Step(f"Clerk {number % 10}", " ".join(rng.sample(WORDS, 16)))
+        label = Label(step.agent, 0, fault="other")
+        logs.append(Trajectory(id=str(number), task_id="", task="", steps=(step,), label=label))
     start = time.process_time()
     assert len(group_failures(logs, {})) == 10
     return time.process_time() - start

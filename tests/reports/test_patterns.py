@@ -2,7 +2,6 @@ import random
 from dataclasses import replace
 
 import pytest
-from support import WORDS
 
 from whowhen import Attribution, Evidence, InputError, Label, Step, Trajectory
 from whowhen.reports.patterns import Count, group_failures
@@ -128,50 +127,20 @@ def test_a_run_that_ended_before_any_agent_spoke_is_not_blamed_on_the_user():
     assert only(log, answer(log, 0, fault="user_error")).fault == "user_error"
 
 
-def failing_refunds(errors, rng):
-    return [
+def test_a_reworded_error_is_the_same_pattern_and_no_rise():
+    errors = {"1.0": "amount exceeds captured payment", "1.1": "currency code lacks support"}
+    logs = [
         run(
-            n,
-            called("refund", f"Error: {error} {rng.randrange(10**6):x}7", rng.choice(WORDS)),
+            f"{release}-{n}",
+            called("refund", f"Error: {error}"),
             Label("Clerk", 0),
+            meta={"release": release},
         )
-        for n, error in enumerate(errors)
+        for release, error in errors.items()
+        for n in range(30)
     ]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_likeness_splits_distinct_wordings_whatever_the_order(seed):
-    rng = random.Random(seed)
-    errors = ["amount exceeds captured payment"] * 20 + ["currency code lacks support"] * 12
-    logs = failing_refunds(errors + [" ".join(rng.sample(WORDS, 4)) for _ in range(7)], rng)
-    patterns = group_failures(logs, {})
-    assert [sorted(map(int, own.runs)) for own in patterns] == [
-        list(range(*ends)) for ends in [(0, 20), (20, 32), (32, 39)]
-    ]
-    assert "amount, exceeds, captured, payment" in patterns[0].description
-    assert group_failures(rng.sample(logs, len(logs)), {}) == patterns
-
-
-@pytest.mark.parametrize(
-    "error",
-    [
-        lambda n, rng: " ".join(rng.sample(WORDS, 5)),
-        lambda n, rng: f"amount exceeds payment {['a1 b-22 cc3x 4.5', 'x9 y-88 zz7q 6.5'][n % 2]}",
-        lambda n, rng: f"amount exceeds payment in {['New York', 'San Diego'][n % 2]}",
-        lambda n, rng: "currency code lacks support" if n < 4 else "amount exceeds captured payment",
-    ],
-    ids=["noise", "ids", "one argument", "too few"],
-)
-def test_likeness_leaves_one_fault_whole(error):
-    rng = random.Random(0)
-    assert len(group_failures(failing_refunds([error(n, rng) for n in range(60)], rng), {})) == 1
-
-
-def test_likeness_is_blind_to_the_compared_values():
-    names = ["brave amber otter", "quiet violet heron"] * 15
-    logs = failing_refunds([f"refused by {name}" for name in names], random.Random(0))
-    logs = [replace(log, meta={"release": name}) for log, name in zip(logs, names, strict=True)]
-    assert (len(group_failures(logs, {})), len(group_failures(logs, {}, "release"))) == (2, 1)
+    (pattern,) = group_failures(logs, {}, "release")
+    assert (len(pattern.runs), pattern.changed) == (60, False)
 
 
 def table(values, by="release", starts=None, **more):

@@ -7,7 +7,7 @@ import { decisiveStep, labelOf, markOf } from "./marks.js";
 const builtIn = new Map(patterns.flatMap((pattern) => pattern.runs.map((place) => [runs[place], pattern])));
 const unsure = new Set(patterns.flatMap((pattern) => pattern.uncertain.map((place) => runs[place])));
 const causeKey = ({ agent, tool, fault }) => JSON.stringify([nameKey(agent), nameKey(tool), fault]);
-const builtByCause = Map.groupBy(patterns, causeKey);
+const builtByCause = new Map(patterns.map((pattern) => [causeKey(pattern), pattern]));
 
 const isAsBuilt = (run) => decisiveStep(run) === (run.label?.step ?? run.answer?.step ?? null);
 export const isUncertain = (run) => !markOf(run) && (labelOf(run) === run.label ? unsure.has(run) : !labelOf(run));
@@ -26,11 +26,9 @@ function described({ agent, tool, fault }) {
   return `${agent}${tool && `, with ${tool}`}: ${fault === "other" ? "no kind of fault is given" : faults[fault]}.`;
 }
 
-// Where likeness split a cause into several patterns, nothing here can tell which one a run belongs to.
 function patternOf(run) {
   const cause = causeOf(run);
-  const alike = builtByCause.get(causeKey(cause)) ?? [];
-  return alike.includes(cause) ? cause : alike.length === 1 ? alike[0] : cause;
+  return patterns.includes(cause) ? cause : (builtByCause.get(causeKey(cause)) ?? cause);
 }
 
 // The clearest runs come first: a person's, then the examples that the page was built with.

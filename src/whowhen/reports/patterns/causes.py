@@ -36,7 +36,6 @@ class Cause:
     tool: str | None
     fault: str
     example: Example
-    wording: str = ""  # the step and the error that it got back, for telling like steps from unlike
 
 
 def needs_answer(log: Trajectory) -> bool:
@@ -72,7 +71,6 @@ def _at_step(
             evidence=evidence or (),
             fault_inferred=not fault,
         ),
-        f"{turn.text}\n{result.text}" if result else turn.text,
     )
 
 
