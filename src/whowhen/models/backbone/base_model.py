@@ -5,11 +5,8 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
 import torch
 import transformers
@@ -32,7 +29,7 @@ from whowhen.models.backbone.cpu_kernels import use_onednn
 from whowhen.models.backbone.families import FAMILIES, is_causal, steady_positions
 from whowhen.models.backbone.gpu_kernels import use_fused_attention
 from whowhen.models.backbone.load_faults import reading_model
-from whowhen.models.backbone.lora import lora_options, with_lora
+from whowhen.models.backbone.lora import import_bitsandbytes, lora_options, with_lora
 from whowhen.models.backbone.packing import part_recurrences
 from whowhen.models.backbone.zero3 import sharded_loading
 from whowhen.recipe.hardware import device_and_dtype, shards_weights
@@ -42,14 +39,6 @@ from whowhen.runtime.files import read_json
 
 if TYPE_CHECKING:
     from peft import PeftModel
-
-
-def _import_bitsandbytes() -> None:
-    """PEFT imports it wherever it is installed, and on some processors it then fetches code from the Hub."""
-    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
-    if find_spec("bitsandbytes"):
-        with patch("kernels.get_kernel", None):
-            import_module("bitsandbytes")
 
 
 def _without_bar(factory: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -203,7 +192,7 @@ def fingerprint(recipe: Recipe) -> str:
 
 
 def _load_frozen(auto_class: Any, recipe: Recipe, **options: Any) -> PreTrainedModel:
-    _import_bitsandbytes()
+    import_bitsandbytes()
     device, dtype = device_and_dtype(recipe.hardware)
     if device.type == "cuda":
         use_fused_attention()

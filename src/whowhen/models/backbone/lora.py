@@ -1,7 +1,11 @@
 """Where a recipe puts LoRA in a model."""
 
+import logging
 import re
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 from torch import nn
 from transformers import PreTrainedModel
@@ -12,6 +16,14 @@ from whowhen.recipe.settings import EVERY_PROJECTION, LLAMA_PROJECTIONS, Recipe
 
 if TYPE_CHECKING:
     from peft import PeftModel
+
+
+def import_bitsandbytes() -> None:
+    """Import it before PEFT does, without the code that it fetches from the Hub on some processors."""
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    if find_spec("bitsandbytes"):
+        with patch("kernels.get_kernel", None):
+            import_module("bitsandbytes")
 
 
 def tuned_layers(recipe: Recipe, config: Any) -> range:
@@ -84,6 +96,7 @@ def lora_options(model: PreTrainedModel, recipe: Recipe) -> dict[str, Any]:
 def with_lora(model: PreTrainedModel, recipe: Recipe, revision: str | None = None) -> "PeftModel":
     from peft import LoraConfig, PeftModel, get_peft_model
 
+    import_bitsandbytes()
     options = lora_options(model, recipe)
     try:
         lora = get_peft_model(model, LoraConfig(**options), revision=revision)
