@@ -193,8 +193,9 @@ def test_a_users_own_files_are_left_to_the_ordinary_reader(copies, monkeypatch):
     write_rows(copies / "mrben" / "physics.json", [record()])
     assert "crates" in [log.id for log in read_logs(copies / "mrben")]
     monkeypatch.chdir(copies)
-    write_rows(copies / "mr-ben", [record()])
-    assert [log.id for log in read_logs("mr-ben")] == ["crates"]
+    for name in ("mr-ben", "sample", "who-and-when"):  # a path outranks a data set's name
+        write_rows(copies / name, [record()])
+        assert [log.id for log in read_logs(name)] == ["crates"]
 
 
 @pytest.mark.parametrize("damage", [{"steps": 3}, {"steps": []}, {"mistake_index": 9}, {"input": None}])

@@ -1,6 +1,5 @@
 """Servers that fail, hang, or answer in ways that would pass for an answer."""
 
-import hashlib
 import json
 import os
 import signal
@@ -54,17 +53,6 @@ def test_an_evaluation_without_any_reply_fails(server, one):
     server.reply = lambda _: failure(503)
     result = whowhen("eval", "--model", "openai:judge", "--data", one, "--strategy", "all_at_once")
     assert result.code == 2 and "No request succeeded: HTTP 503 (1)" in result.err
-
-
-@pytest.mark.parametrize(("stored", "step", "requests"), [("Step: 2", 2, 1), ("", 0, 2)])
-def test_an_older_cache_still_serves_but_not_its_errors(server, one, tmp_path, stored, step, requests):
-    server.reply = lambda _: completion("Step: 0")
-    ask(one).ok()
-    key = json.dumps([f"{server.url}/v1/", "judge", 4096, server.requests[0]["messages"]])
-    (folder := tmp_path / "older" / "replies").mkdir(parents=True)
-    entry = {"text": stored, "cause": None, "tokens": None, "paid": True}
-    (folder / f"{hashlib.sha256(key.encode()).hexdigest()}.json").write_text(json.dumps(entry))
-    assert (ask(one, "--cache", folder.parent).rows()[0]["step"], len(server.requests)) == (step, requests)
 
 
 @pytest.mark.parametrize(

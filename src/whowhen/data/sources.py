@@ -28,8 +28,6 @@ from whowhen.runtime.write_faults import writing
 Data = str | PathLike[str] | Iterable[str | PathLike[str]] | Iterable[Trajectory]
 
 HUB_REPO = "Kevin355/Who_and_When"
-
-
 HUB_REVISION = "59b9fcba1aaed7bbf206b5f4d3c68b8face2f49c"
 
 
@@ -62,10 +60,11 @@ def _sample() -> list[Trajectory]:
 
 
 def _named(sources: Sequence[str | Path]) -> Named:
-    """A published set's name yields to an existing path. The two older names don't."""
-    paths = {own.lower() for own in map(str, sources) if own.lower() in DATA_SETS and Path(own).exists()}
-    published = {name: partial(read_named, own) for name, own in DATA_SETS.items() if name not in paths}
-    return {**published, "who-and-when": _who_and_when, "sample": _sample}
+    """Return the data sets by name, without those whose name was given and is an existing path."""
+    published = {name: partial(read_named, own) for name, own in DATA_SETS.items()}
+    named: Named = {**published, "who-and-when": _who_and_when, "sample": _sample}
+    paths = {own.lower() for own in map(str, sources) if own.lower() in named and Path(own).exists()}
+    return {name: read for name, read in named.items() if name not in paths}
 
 
 def short_names(paths: Sequence[Path]) -> list[str]:
@@ -91,7 +90,8 @@ def _joined(parts: Mapping[str, Sequence[Found]]) -> frozenset[str]:
             # An injected fault belongs to the system of the run that it spoils.
             subset = log.subset or subsets.get(log.injection.origin if log.injection else "", name)
             found.log = replace(log, id=f"{log.id}@{name}" if counts[log.id] > 1 else log.id, subset=subset)
-            named |= set() if log.subset else {found.log.id}
+            if not log.subset:
+                named.add(found.log.id)
     return frozenset(named)
 
 
@@ -133,7 +133,7 @@ def read_corpus(data: Data, options: ReadOptions | None = None) -> Corpus:
 
 
 def read_each(data: Data) -> list[Corpus]:
-    """Source by source, so that they may overlap."""
+    """Read each source on its own, so that two may hold the same log."""
     given = _as_list(data)
     if given and all(isinstance(own, str | PathLike) for own in given):
         return list(map(read_corpus, given))

@@ -169,8 +169,8 @@ def test_the_address_and_the_back_button_follow_the_run_and_step(tab, show):
     assert tab.url.endswith("#run=a&step=3")
     tab.go_back()
     expect(tab.locator("#overview")).to_be_visible()
-    # As the first release wrote it, and as a person may mistype it.
-    for address, expected in [("b%20%26%20c%2F%231", (logs[1].id, 2)), ("run=a&step=99", ("a", 5))]:
+    # As a person may write it, or mistype it.
+    for address, expected in [("run=b%20%26%20c%2F%231", (logs[1].id, 2)), ("run=a&step=99", ("a", 5))]:
         tab.goto(f"{tab.url.partition('#')[0]}#{address}")
         assert place(tab) == expected
 

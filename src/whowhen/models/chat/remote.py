@@ -94,18 +94,21 @@ class RemoteResponder:
         """Requests share nothing."""
 
     def _path(self, request: Request) -> Path:
-        key: list[object] = [self.remote.address, request.model, request.max_tokens, request.messages]
-        if request.chosen:  # Without any, the key is the one that stored caches have.
-            key += [request.chosen, request.sample]
+        key = [
+            self.remote.address,
+            request.model,
+            request.max_tokens,
+            request.messages,
+            request.chosen,
+            request.sample,
+        ]
         return self.cache / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"
 
     def _cached(self, request: Request) -> Completion | None:
         try:
-            completion = Completion(**json.loads(self._path(request).read_bytes()))
+            return Completion(**json.loads(self._path(request).read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):
             return None
-        # Stored caches hold a server's errors as empty replies that cost nothing.
-        return completion if completion.text or completion.cause or completion.tokens else None
 
     def _from_batch(self, request: Request) -> Completion:
         given = self.ledger.replies.get(request)

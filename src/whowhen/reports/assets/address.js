@@ -31,9 +31,7 @@ function writeAddress({ jump = false } = {}) {
 
 function followAddress() {
   const asked = new URLSearchParams(location.hash.slice(1));
-  // The first release wrote the id alone.
-  const isOld = (run) => location.hash !== "#patterns" && location.hash === `#${encodeURIComponent(run.title)}`;
-  const run = runs.find((own) => own.title === asked.get("run")) ?? runs.find(isOld);
+  const run = runs.find((own) => own.title === asked.get("run"));
   const step = Number.parseInt(asked.get("step"));
   const how = { jump: false };
   if (asked.get("in") !== (listing.group?.id ?? null)) relist({ group: groupWithId(asked.get("in")) });
