@@ -125,6 +125,31 @@ def test_the_first_releases_marks_and_exports_are_found(tab, tmp_path):
     assert exported(tab, "id", "step", "reason") == marks
 
 
+def test_the_second_releases_marks_and_exports_are_found(tab, tmp_path):
+    released = ROOT / "tests" / "stored" / "v2" / "page"
+    tab.goto(f"{(released / 'runs.html').as_uri()}#run=n-job-12-0")
+    press(tab, "g", "j", "m", "r", *"old", "Enter")
+    tab.select_option("#kind", "bad_plan")
+    tab.click(".step:nth-child(1) .text")
+    press(tab, "J", "g", "j", "j", "m")
+    old = export(tab, tmp_path / "old.jsonl")
+    keys = ("id", "log", "task_digest", "agent", "step", "reason", "fault")
+    rows = [tuple(map(row.get, keys)) for row in read_rows(old)]
+    labels = [Label("nChecker", 1, "old", fault="bad_plan"), Label("wChecker", 2), None]
+    assert [label and vars(label) for label in read_with(released / "runs.jsonl", old)] == [
+        label and vars(label) for label in labels
+    ]
+
+    whowhen("show", released / "runs.jsonl", "--html", tmp_path / "new.html").ok()
+    tab.goto((tmp_path / "new.html").as_uri())
+    assert exported(tab, *keys) == rows
+
+    tab.evaluate("localStorage.clear()")
+    tab.reload()
+    assert imported(tab, old.read_bytes()) == "Imported 2 labels."
+    assert exported(tab, *keys) == rows
+
+
 def test_marks_follow_the_steps_into_a_new_page(tab, show):
     first, second, third = log("a"), log("b"), log("c")
     show([first, second, third])
