@@ -82,12 +82,24 @@ def test_a_bad_line_costs_only_itself(piped, bad, place):
         lines({"id": "a", "task": "Count."}, *CHAT),
         SPANS,
         run("a") + SPANS,
+        run("a") + lines(ASKED) + run("b"),
+        f'{{"runs": [\n{run("a")}]}}',
+        f'{{"runs":\n\n[\n{run("a")},\n{run("b")}]}}',
     ],
-    ids=range(13),
+    ids=range(16),
 )
-def test_any_input_gives_the_runs_that_show_gives(piped, text):
+def test_any_input_gives_the_runs_that_show_and_a_file_give(piped, text):
     shown = piped(text, "show", "-", "--json").rows()
     assert answered(piped(text).ok()) == [(row["id"], len(row["steps"]) - 1) for row in shown]
+    Path("saved.jsonl").write_bytes(text.encode())
+    saved = whowhen("show", "saved.jsonl", "--json").rows()
+    assert [row["steps"] for row in saved] == [row["steps"] for row in shown]
+
+
+def test_a_label_may_call_a_piped_run_stdin(piped):
+    Path("mine.jsonl").write_text(lines({"id": "stdin", "step": 1}))
+    (row,) = piped(lines(CHAT), "show", "-", "--json", "--labels", "mine.jsonl").rows()
+    assert (row["id"], row["label"]["step"]) == ("stdin:0", 1)
 
 
 def test_a_stream_loads_the_model_once_and_takes_the_flags(piped, monkeypatch):

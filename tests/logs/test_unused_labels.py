@@ -40,7 +40,9 @@ def test_each_command_that_trains_or_scores_refuses_it(command, given, logs, ans
     labels = write_rows((tmp_path if given else logs.parent) / "labels.jsonl", ELSEWHERE)
     values = {"RECIPE": recipe, "OUT": tmp_path / "out", "ANSWERS": answers}
     words = [values.get(word, word) for word in command.split()]
-    whowhen(*words, logs.parent, *["--labels", labels] * given).refused(labels, "no log", "another-run")
+    whowhen(*words, logs.parent, *(["--labels", labels] if given else [])).refused(
+        labels, "no log", "another-run"
+    )
     assert not values["OUT"].exists()
 
 
@@ -76,7 +78,7 @@ def test_a_folders_labels_may_all_be_for_logs_that_were_not_named(logs, answers,
     assert "broken" not in whowhen("score", answers, "--data", logs).ok().err
     whowhen("score", answers, "--data", logs, "--labels", labels).refused(labels, "job-5-1")
     write_rows(labels, ELSEWHERE)
-    whowhen("score", answers, "--data", logs).refused(labels, "another-run")
+    assert "another-run" in whowhen("score", answers, "--data", logs).ok().err
 
 
 def test_reading_and_attributing_only_warn(logs, adapter, caplog):

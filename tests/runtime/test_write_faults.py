@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from disks import on_full_disk, read_only, unprivileged, with_room
-from support import Result, marked_records, python, snapshot, whowhen, write_rows
+from support import Result, marked_records, snapshot, whowhen, write_rows
 
 from whowhen import InputError, read_logs, write_logs
 from whowhen.runtime.files import new_folder
@@ -45,12 +45,11 @@ def unbroken(recipe, few, tmp_path_factory):
     [
         (r"open.*states/", 0, "states", []),
         (r"mkdir.*checkpoint-6", 0, "checkpoint-6", [2, 4]),
-        (r"mkdir.*checkpoint-6", 10_000, "checkpoint-6", [2, 4]),  # room for the weights alone
         (r"open.*checkpoint-6/\.whole", 0, "checkpoint-6", [2, 4]),
         (r"open.*saving/README", 0, "saving", [4, 6]),
         (r"open.*saving/curves", 0, "saving", [4, 6]),
     ],
-    ids=["states", "safetensors", "torch.save", "seal", "peft", "matplotlib"],
+    ids=["states", "safetensors", "seal", "peft", "matplotlib"],
 )
 def test_a_training_that_fills_the_disk_resumes_to_the_same_bytes(
     unbroken, tmp_path, moment, room, place, kept
@@ -166,14 +165,6 @@ def test_another_error_is_not_taken_for_a_full_disk(tmp_path, bug):
     with pytest.raises(type(bug)), new_folder(tmp_path / "out"):
         raise bug
     assert list(tmp_path.iterdir()) == []
-
-
-def test_a_disk_without_room_for_temporary_files_is_one_message(recipe, few, tmp_path):
-    code = (
-        "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); "
-        "from whowhen.cli.app import main; main()"
-    )
-    stopped(python("-B", "-c", code, "train", recipe, "--data", few, "--out", tmp_path / "out"), FULL)
 
 
 def printing_to(output, *arguments):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 import typer
 
@@ -25,7 +26,7 @@ def _report(refusals: Sequence[str]) -> None:
 def readable_logs(
     sources: Sequence[str], options: ReadOptions, ids: Sequence[str] = (), piped: bytes | None = None
 ) -> Iterator[list[Trajectory]]:
-    """At least one log. Each bad file is reported now, and makes the status 2 once the block is done."""
+    """Yield at least one log. A bad file is reported now, and makes the status 2 after the block."""
     logs, refusals = read_selection(sources, ids, options, piped)
     _report(refusals)
     if logs:
@@ -59,11 +60,12 @@ def arriving_logs(
     # Ids and labels may name a run that is still to come.
     if list(sources) == ["-"] and not (wait or ids or options.labels):
         stream = Stream(options, remarks)
-        if isinstance(head := stream.opening(), list):
-            yield _reported(stream.batches(head), remarks, refusals)
+        batches = stream.batches()
+        if (first := next(batches, None)) is not None:
+            yield _reported(chain([first], batches), remarks, refusals)
             if refusals:
                 raise typer.Exit(2)
             return
-        piped = head
+        piped = bytes(stream.head)
     with readable_logs(sources, options, ids, piped) as logs:
         yield [logs]

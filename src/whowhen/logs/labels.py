@@ -99,6 +99,7 @@ class Labeller:
 
     def __init__(self, logs: Sequence[Found], remarks: Remarks, options: ReadOptions) -> None:
         self.unused: dict[LabelsFile, str] = {}  # the files of which no row applies to a log, and why
+        self.for_other_logs: set[LabelsFile] = set()  # the files of which every row names an unread log
         self._remarks, self._options = remarks, options
         self._index: dict[tuple[str, object], list[Found]] = defaultdict(list)
         self._said: dict[tuple[int, str], tuple[Found, Any, str]] = {}
@@ -248,6 +249,8 @@ class Labeller:
                     stepless += 1
         if len(unmatched) + stale + stepless == len(rows):
             self.unused[file] = _why_unused(unmatched, stale, stepless)
+        if rows and len(unmatched) == len(rows):
+            self.for_other_logs.add(file)
         if unmatched:
             self._remarks.notes.append(
                 f"{file.path}: {len(unmatched)} of {len(rows)} rows name no log that was read "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,7 @@ def _is_table(path: Path) -> bool:
 
 
 def documents_in(path: Path | None, remarks: Remarks, piped: bytes | None = None) -> list[Placed]:
-    """None is standard input, which `piped` holds if it has been read."""
+    """Return a file's values. Without a path, read standard input, or `piped` if that holds it already."""
     file = str(path or STDIN_PLACE)
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] if path else []
     if path and _is_table(path):
@@ -84,7 +85,8 @@ def documents_in(path: Path | None, remarks: Remarks, piped: bytes | None = None
         ):
             documents.append((value, f"{file}, line {line}"))
     except CutLine as cut:
-        remarks.notes.append(f"{file}, line {cut.line}: the last line is cut short, so it was passed over.")
+        place = f"{file}, line {cut.line}"
+        remarks.notes.append(f"{place}: the last line is cut short or broken, so it was passed over.")
     if len(documents) == 1 and not {".jsonl", ".ndjson"} & set(suffixes):
         return [(documents[0][0], file)]
     return documents
@@ -109,12 +111,17 @@ def logs_in(
     runs = find_runs(documents, file, options.format, remarks, join)
     columns = list(documents[0][0]) if documents and path and _is_table(path) else []
     subset = who_and_when.subset_of(path, columns) if path else None
-    whole = len(runs) == 1 and not earlier and (runs[0].place == file or bool(runs[0].trace_id))
+    # Runs on standard input are always numbered, because the first is named before the next arrives.
+    piped = file == STDIN_PLACE
+    whole = len(runs) == 1 and not piped and (runs[0].place == file or bool(runs[0].trace_id))
     found = []
     # Named by count and not by line, so that empty lines change no id.
     for index, run in enumerate(runs, earlier):
         own_name, own_file = (name, path.name if path else None) if whole else (f"{name}:{index}", None)
         origin = Origin(run.place, own_name, subset, own_file, path and path.absolute(), bool(run.trace_id))
         origin.local_id, origin.moved = run.local_id, run.moved
-        found.append(Found(labelled_run(run, origin, remarks, options.outcome), origin))
+        log = labelled_run(run, origin, remarks, options.outcome)
+        if piped and index == 0:  # stored labels and predictions may call it by the bare name
+            log = replace(log, alias=name)
+        found.append(Found(log, origin))
     return found

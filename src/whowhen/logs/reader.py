@@ -168,6 +168,8 @@ class Reader:
             raise InputError(
                 f"{source}: no such file or folder. Pass a path, or a name from `whowhen datasets`."
             )
+        if path.is_dir():
+            self._walked.add(path)
         return self._path(path)
 
     def _published(self, parts: Sequence[LogFile | Found]) -> Sequence[LogFile | Found]:
@@ -237,29 +239,20 @@ class Reader:
                 with self.remarks.tolerated():
                     labeller.read(file)
             labeller.apply()
-            self._unused = {file: cause for file, cause in labeller.unused.items() if file not in more}
-
-    def _is_for_neighbours(self, file: LabelsFile) -> bool:
-        """Whether a folder's labels apply to logs in it that the user did not name."""
-        if file.scope is None or file.scope in self._walked or not file.scope.is_dir():
-            return False
-        unheard = Remarks(refusals=[])
-        with unheard.tolerated():
-            (neighbours,) = Reader(ReadOptions(self.options.format), unheard, {}).read([file.scope])
-            labeller = Labeller(neighbours, unheard, self.options)
-            labeller.read(file)
-            return file not in labeller.unused
-        return False
+            for file, cause in labeller.unused.items():
+                # Where only some files of a folder were named, its labels may be for the other files.
+                partly_read = file.scope and file.scope.is_dir() and file.scope not in self._walked
+                if file not in more and not (partly_read and file in labeller.for_other_logs):
+                    self._unused[file] = cause
 
     def require_labels_used(self) -> None:
-        """Refuse a labels file that changed nothing. It may read a whole folder to find that out."""
+        """Refuse a labels file that changed nothing."""
         for file, cause in self._unused.items():
-            if not self._is_for_neighbours(file):
-                cure = "move it away" if file.scope else "leave out --labels"
-                raise InputError(
-                    f"{file.path}: labels no log ({cause}). Give each row a `step` and an id that "
-                    f"`whowhen show` prints, label changed logs again, or {cure}."
-                )
+            cure = "move it away" if file.scope else "leave out --labels"
+            raise InputError(
+                f"{file.path}: labels no log ({cause}). Give each row a `step` and an id that "
+                f"`whowhen show` prints, label changed logs again, or {cure}."
+            )
 
     def finish(self, read: list[Found], source: str) -> list[Trajectory]:
         """Apply the labels and the new names, and say what was passed over."""

@@ -21,13 +21,17 @@ MAX_DEPTH = 200
 
 _PARTIAL = ".*.????????.partial"
 _REPAIR = "Repair the file or export it again."
-NEXT_VALUE = re.compile(r"[^\s\ufeff]")  # each appended file may bring its own byte order mark
+_NEXT_VALUE = re.compile(r"[^\s\ufeff]")  # each appended file may bring its own byte order mark
 
 
 class CutLine(InputError):
-    """A last line that stops within its value, after whole values."""
+    """The last line is not whole JSON, and the lines before it are."""
 
     line = 0
+
+
+class Unfinished(InputError):
+    """The text is sound JSON as far as it goes, but ends within a value."""
 
 
 @contextmanager
@@ -48,7 +52,7 @@ def read_text(path: Path) -> str:
 
 
 def _unreadable(error: Exception, name: Path | str, first_line: int, cure: str, start: int = 0) -> InputError:
-    """For a value that begins on `first_line`, at `start` in its text."""
+    """Make the message for a value that begins on `first_line`, at `start` in its text."""
     if not isinstance(error, json.JSONDecodeError):
         return InputError(
             f"{name}, from line {first_line}: JSON nested too deeply (over {MAX_DEPTH} levels), or with a "
@@ -71,7 +75,7 @@ def _parse(text: str, path: Path, first_line: int = 1, cure: str = _REPAIR) -> A
 
 
 def too_deep(value: Any) -> bool:
-    """Code that recurses through a value is safe once this has said no."""
+    """Whether a value is nested so deeply that recursing through it is unsafe."""
     level = [value]
     for _ in range(MAX_DEPTH + 1):
         if not (level := [item for item in level if isinstance(item, dict | list)]):
@@ -86,14 +90,14 @@ def require_short(size: int, name: str) -> None:
 
 
 def text_in(data: bytes | bytearray, name: str, may_be_cut: bool = True) -> str:
-    """A cut may fall within a character."""
+    """Decode UTF-8. With `may_be_cut`, half a character at the end is dropped."""
     require_short(len(data), name)
     with _reading(name):
         return codecs.getincrementaldecoder("utf-8-sig")().decode(data, final=not may_be_cut)
 
 
 def limited_text(path: Path | None, name: str, may_be_cut: bool = True) -> str:
-    """Of a file, a gzip file or (for None) standard input."""
+    """Read a file, a gzip file or (for None) standard input, and refuse one over the size limit."""
     with _reading(name):
         opener = gzip.open if path and path.suffix.lower() == ".gz" else open
         data = bytearray()
@@ -104,20 +108,6 @@ def limited_text(path: Path | None, name: str, may_be_cut: bool = True) -> str:
     return text_in(data, name, may_be_cut)
 
 
-def _is_cut(error: Exception, text: str, start: int) -> bool:
-    """Whether the value at `start` has the last line to itself, and is sound as far as it goes."""
-    if (
-        not isinstance(error, json.JSONDecodeError)
-        or text[start] not in "{["
-        or "\n" in text[start:].rstrip()
-    ):
-        return False
-    rest = text[error.pos :].rstrip()
-    if error.msg.startswith(("Unterminated", "Invalid \\")):
-        return error.msg.startswith("Unterminated") or len(rest) < len(r"\u0000\u0000")
-    return any(word.startswith(rest) for word in ("true", "false", "null", "-", ".", "e+", "e-"))
-
-
 def read_documents(path: Path | None, name: str) -> Iterator[tuple[int, Any]]:
     """Each JSON value in a file, a gzip file or (for None) standard input, with the line it starts on."""
     return values_in(limited_text(path, name), name)
@@ -125,7 +115,7 @@ def read_documents(path: Path | None, name: str) -> Iterator[tuple[int, Any]]:
 
 def values_in(text: str, name: str, line: int = 1) -> Iterator[tuple[int, Any]]:
     decoder, start, end = json.JSONDecoder(), 0, 0
-    while found := NEXT_VALUE.search(text, end):
+    while found := _NEXT_VALUE.search(text, end):
         line, start = line + text.count("\n", start, found.start()), found.start()
         try:
             value, end = decoder.raw_decode(text, start)
@@ -133,9 +123,12 @@ def values_in(text: str, name: str, line: int = 1) -> Iterator[tuple[int, Any]]:
                 raise RecursionError
         except (RecursionError, ValueError) as error:
             refusal = _unreadable(error, name, line, _REPAIR, start)
-            if end and _is_cut(error, text, start):
-                refusal = CutLine(*refusal.args)
-                refusal.line = line
+            if isinstance(error, json.JSONDecodeError):
+                if "\n" in text[:start].lstrip("\ufeff \t\r\n") and "\n" not in text[start:].rstrip():
+                    refusal = CutLine(*refusal.args)
+                    refusal.line = line
+                elif not text[error.pos :].strip():
+                    refusal = Unfinished(*refusal.args)
             raise refusal from None
         yield line, value
 
@@ -158,7 +151,7 @@ def _scratch_name(path: Path) -> Path:
 
 @contextmanager
 def changing(path: Path) -> Iterator[None]:
-    """For calls on `path` alone, so that whatever the system refuses is about it."""
+    """Report any `OSError` in the block as a failure to write `path`."""
     try:
         yield
     except OSError as error:
@@ -207,7 +200,7 @@ def make_folder(folder: Path) -> None:
 
 @contextmanager
 def filling(folder: Path) -> Iterator[None]:
-    """Make a folder for libraries to write in. If that fails it goes, and so gives its room back."""
+    """Make a folder for libraries to write in. If they fail, remove it to free its space."""
     make_folder(folder)
     try:
         with writing(folder):

@@ -1,4 +1,4 @@
-"""A full disk or a read-only place as one message, in whichever way a library reports it."""
+"""Turn the system's error number for a full disk or a read-only place into one message."""
 
 import errno
 import os
@@ -11,16 +11,13 @@ from whowhen.errors import InputError
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _DENIED = (errno.EACCES, errno.EPERM)
-_FREE = "Free some space there, and run the same command again."
 # safetensors and tokenizers give the system's error number only in their text.
 _NUMBER = re.compile(r"\(os error (\d+)\)")
-# torch.save and tempfile don't give it at all.
-_CUT_SHORT = re.compile(r"inline_container.*(unexpected pos|failed writing)|No usable temporary directory")
 
 
 def _cure(number: int | None) -> str:
     if number in _FULL:
-        return _FREE
+        return "Free some space there, and run the same command again."
     if number in (*_DENIED, errno.EROFS):
         return "Check its permissions and its folder's, or choose another place."
     return "Choose another place."
@@ -39,15 +36,15 @@ def _fault(place: Path | str, error: BaseException) -> InputError | None:
             return InputError(f"{error.filename}: {error.strerror}. {_cure(error.errno)}")
     if (found := _NUMBER.search(str(error))) and (number := int(found[1])) in (*_FULL, *_DENIED, errno.EROFS):
         return unwritable(place, OSError(number, os.strerror(number)))
-    if _CUT_SHORT.search(str(error)):
-        name = "The temporary folder (TMPDIR)" if isinstance(error, OSError) else place
-        return InputError(f"{name}: can't be written (the disk may be full). {_FREE}")
     return _fault(place, error.__cause__) if error.__cause__ else None
 
 
 @contextmanager
 def writing(place: Path | str) -> Iterator[None]:
-    """The message names `place` unless the system names a file. Any other error passes through."""
+    """Report a failed write in the block, at the file that the system names or else at `place`.
+
+    Any other error passes through.
+    """
     try:
         yield
     except InputError:

@@ -100,6 +100,9 @@ class _Finder:
     def _is_said(self, value: Any) -> bool:
         return is_message(value) and not self._is_span(value) and not self._object_shape(loose(value))
 
+    def is_turn(self, value: Any) -> bool:
+        return self._is_said(value) or bool(self._events_shape([value]))
+
     def _is_whole(self, value: Any) -> bool:
         """Whether a producer wrote this object as it is."""
         fields = loose(value)
@@ -230,6 +233,11 @@ class _Finder:
             self.remarks.notes.append(
                 f"{place}: read `{run.name}` as the run, and passed over {listed(others)}."
             )
+
+
+def is_turn(value: Any, forced: str | None) -> bool:
+    """Whether this is one message or one event, which makes a run only with others."""
+    return _Finder(forced, Remarks()).is_turn(as_object(value))
 
 
 def find_runs(
