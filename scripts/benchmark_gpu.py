@@ -38,7 +38,7 @@ from transformers import (
 
 from whowhen.models.adapters.manifest import read_manifest
 from whowhen.models.backbone.decoder import Backbone
-from whowhen.models.backbone.gpu_kernels import use_fused_attention
+from whowhen.models.backbone.kernels import use_fused_attention
 from whowhen.models.backbone.packing import packed_attention
 from whowhen.models.backbone.state_cache import StateCache
 from whowhen.models.classifier.head import Head

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 
 def _apart(logs: Sequence[Trajectory], side: object) -> list[Trajectory]:
-    """An id that may recur in unrelated data joins logs only on its own side."""
+    """Prefix task ids that unrelated data may share by chance, so that they match only within `side`."""
     return [log if has_telling_id(log) else replace(log, task_id=f"{side}\0{log.task_id}") for log in logs]
 
 
@@ -26,8 +26,9 @@ def without_tasks_of(corpus: Corpus, other: Data) -> Corpus:
     taken = {groups[log.task_id] for log in theirs}
     kept = [log for log, own in zip(corpus.logs, ours, strict=True) if groups[own.task_id] not in taken]
     if not kept or (any(log.label for log in corpus.logs) and not any(log.label for log in kept)):
+        which = "labelled log" if kept else "log"
         raise InputError(
-            f"{corpus.source}: every {'labelled ' * bool(kept)}log's task is also in {names}, so nothing is "
+            f"{corpus.source}: every {which}'s task is also in {names}, so nothing is "
             "left to learn from. Add other data, or exclude less."
         )
     note = f"Excluded {len(ours) - len(kept)} of {len(ours)} logs, whose tasks are also in {names}."

@@ -12,15 +12,20 @@ _CALL = re.compile(r"^[\w.-]+(?=\(\{)", re.MULTILINE)
 _FIELD = re.compile(r', ?"\w+": ?(?:"[^"\\\n]*"|[\d.]+|true|false)(?=[,}])')
 _SENTENCE_END = re.compile(r"(?<=\n)|(?<=[a-z][.?!] )")
 _PAIRS = [
-    *(
-        ("can", "cannot"),
-        ("is", "is not"),
-        ("are", "are not"),
-        ("will", "will not"),
-        ("has", "does not have"),
-    ),
-    *(("yes", "no"), ("true", "false"), ("more", "less"), ("before", "after"), ("all", "some")),
-    *(("first", "last"), ("highest", "lowest"), ("correct", "incorrect"), ("available", "unavailable")),
+    ("can", "cannot"),
+    ("is", "is not"),
+    ("are", "are not"),
+    ("will", "will not"),
+    ("has", "does not have"),
+    ("yes", "no"),
+    ("true", "false"),
+    ("more", "less"),
+    ("before", "after"),
+    ("all", "some"),
+    ("first", "last"),
+    ("highest", "lowest"),
+    ("correct", "incorrect"),
+    ("available", "unavailable"),
 ]
 _OPPOSITES = dict(_PAIRS) | {second: first for first, second in _PAIRS}
 _POLAR = re.compile(

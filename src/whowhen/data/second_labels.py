@@ -44,7 +44,7 @@ def _from_agentrx(
 
 
 def labels_in_files(paths: Sequence[Path], corpus: Corpus, options: ReadOptions) -> dict[str, Label]:
-    """By id, whatever labels the logs have."""
+    """Return the labels that the files give, by log id, ignoring those inside the logs."""
     bare = [
         Found(
             replace(log, label=None, blamed=None, wrong_steps=()),

@@ -10,7 +10,7 @@ from whowhen.records import Trajectory
 
 
 def split_weight(source: str | Path) -> tuple[str | Path, float]:
-    """An existing path is never split."""
+    """Split `SOURCE:WEIGHT` in two. An existing path is never split."""
     name, _, text = str(source).rpartition(":")
     if isinstance(source, Path) or not name or os.path.lexists(os.path.expanduser(source)):  # noqa: PTH111
         return source, 1.0

@@ -47,7 +47,7 @@ class LogFile:
 
     @contextmanager
     def reading(self, remarks: Remarks) -> Iterator[Remarks]:
-        """What is said is held back, because a second reading may put it right."""
+        """Keep the file's notes and error for later, because a second reading may replace them."""
         self.found, self.notes, self.error = [], [], None
         try:
             yield replace(remarks, notes=self.notes)
@@ -55,7 +55,7 @@ class LogFile:
             self.error = type(error)(*error.args)  # without the frames, which hold the whole file
 
     def passed_over(self, alone: bool) -> str | None:
-        """The warning, if its error is no reason to refuse its folder."""
+        """Return a warning if this file's error need not refuse its folder, or else None."""
         if self.in_folder and isinstance(self.error, PredictionsError):
             return f"{self.path}: holds predictions, so it was passed over."
         if not self.error or alone:
@@ -72,7 +72,7 @@ def _note_roots(file: LogFile, traces: Traces) -> bool:
 
 
 def _unnamed_parts(shape: Events, paths: dict[Path, LogFile]) -> dict[Path, LogFile]:
-    """Such as the sub-agents' files of a session that was named alone."""
+    """Find parts of the named runs that were not named, such as a session's sub-agent files."""
     places = {place for path, file in paths.items() if not file.in_folder for place in shape.nearby(path)}
     near = {path for folder, pattern in places for path in folder.glob(pattern)} - paths.keys()
     homes = {path: home for path in near if (home := shape.home(path)) and home in paths}
@@ -90,13 +90,15 @@ def _homes(files: Sequence[LogFile]) -> Iterator[tuple[Events, Path, dict[Path, 
                 if file.options.format in (None, name) and (home := shape.home(path)):
                     homes[home].append(path)
             for home, parts in homes.items():
-                ordered = [home] * (home in paths) + sorted(parts, key=natural)
+                ordered = sorted(parts, key=natural)
+                if home in paths:
+                    ordered.insert(0, home)
                 if len(own := {path: paths[path] for path in ordered}) > 1:
                     yield shape, home, own
 
 
 def _name_of(home: Path, path: Path, name: str) -> str:
-    """What the home is called, where the file at `path` is called `name`."""
+    """Return the id of a run that spans files, given that its file `path` has the id `name`."""
     if home == path or not path.is_relative_to(home.parent):
         return name
     depth = len(path.relative_to(home.parent).parts)

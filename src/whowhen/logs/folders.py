@@ -43,7 +43,7 @@ def is_output(folder: Path) -> bool:
 
 
 def is_doubtful(path: Path) -> bool:
-    """A table may be about anything, and a numbered file may be a backup."""
+    """Whether a file may well be no log: a table, or a numbered backup."""
     return bool(TABLE_SUFFIX.search(path.name) or ROTATED_SUFFIX.search(path.name))
 
 

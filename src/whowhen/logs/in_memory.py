@@ -111,4 +111,4 @@ def as_json(value: Any, depth: int = 0) -> Any:
         return f"{type(value).__name__}: {value}".removesuffix(": ")
     if (opened := _opened(value)) is None:
         return str(value)
-    return as_json(opened, depth + (not isinstance(opened, dict | list)))
+    return as_json(opened, depth if isinstance(opened, dict | list) else depth + 1)

@@ -19,7 +19,7 @@ def kinds_of(given: Any, place: str) -> dict[str, str]:
 
 
 def _as(step: Step, kind: str) -> Step:
-    """The results of a speaker's calls stay a tool's, whatever the speaker is."""
+    """Give a step this kind. A tool's result keeps its own, whoever made the call."""
     if kind == step.kind or step.note.partition(" ")[0] == "tool":
         return step
     is_tool = kind == "tool"

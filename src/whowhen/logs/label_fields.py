@@ -24,7 +24,7 @@ _INSIDE = ("label", "mistake_step", "mistake_agent", "mistake_reason")
 
 
 def number_in(value: Any) -> float:
-    """NaN for anything but a number or its text."""
+    """Read a number or its text, and return NaN for anything else."""
     try:
         return float(text_of(value))
     except ValueError:
@@ -40,7 +40,7 @@ def _step_in(steps: tuple[Step, ...], value: Any, place: str) -> int:
 def candidates_in(
     fields: dict[str, Any], steps: tuple[Step, ...], place: str
 ) -> tuple[tuple[int, float], ...]:
-    """The likeliest first."""
+    """Read a label's ranked steps, the likeliest first."""
     given, place, ranked = fields.get("candidates") or [], f"{place}, candidates", dict[int, float]()
     for value in given if isinstance(given, list) else [given]:
         own = fields_of(value, place, "a list of objects with `step` and `probability`")
@@ -123,7 +123,7 @@ def ambiguity(step: int | None, log: Trajectory, place: str, row: str) -> str:
 
 
 def labelled_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None) -> Trajectory:
-    """With the label inside it, unless that may be about another step."""
+    """Build a run's log with the label inside it, unless that label's step number is ambiguous."""
     fields = fields_of(run.wrapper, run.place, "each log as an object")
     nested = isinstance(fields.get("label"), dict)
     given = (

@@ -84,12 +84,14 @@ def _why_unused(unmatched: Sequence[str], stale: int, stepless: int) -> str:
         "stale, because the log's steps have changed": stale,
         "no `step`": stepless,
     }
-    causes = [f"{count} row{'s' * (count > 1)}: {cause}" for cause, count in counts.items() if count]
+    causes = [
+        f"{count} {'row' if count == 1 else 'rows'}: {cause}" for cause, count in counts.items() if count
+    ]
     return "; ".join(causes) or "it has no rows"
 
 
 def _export_time(fields: dict[str, Any]) -> datetime:
-    """A row that doesn't say is older than any that does."""
+    """Return when a row was exported. A row that doesn't say counts as the oldest."""
     time = datetime.fromisoformat(iso_time(fields.get("exported")) or "0001-01-01")
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
@@ -123,7 +125,7 @@ class Labeller:
         return []
 
     def _with_steps(self, fields: dict[str, Any]) -> list[Found]:
-        """The logs that a row's digests fit. One that gives a task has the digest of that task."""
+        """Return the logs that a row's digests fit. A row that sets the task is matched by steps alone."""
         same = self._index.get(("log", first_text(fields, "log").lower()), [])
         task = "" if stated_task(fields) else first_text(fields, "task_digest").lower()
         return [found for found in same if not task or task_digest(found.log) == task]

@@ -4,7 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 OUTCOME_KEYS = (
-    *("succeeded", "success", "is_success", "is_correct", "correct", "passed", "resolved", "outcome"),
+    "succeeded",
+    "success",
+    "is_success",
+    "is_correct",
+    "correct",
+    "passed",
+    "resolved",
+    "outcome",
     "reward",
 )
 _VERDICTS = {
@@ -14,7 +21,7 @@ _VERDICTS = {
 
 
 def _word(value: Any) -> str:
-    """1, 1.0 and "1.00" are one word."""
+    """Return a value as text in which 1, 1.0 and "1.00" are equal."""
     text = str(value).strip().casefold()
     whole, point, fraction = text.partition(".")
     return whole if point and whole.lstrip("-").isdigit() and not fraction.strip("0") else text
@@ -35,7 +42,7 @@ def stated_outcome(fields: Mapping[str, Any]) -> bool | None:
 
 
 def _at(value: Any, key: str) -> Any:
-    """By a dotted key in any letter case. A key's own name may hold dots too."""
+    """Look up a dotted key in any letter case. A key's own name may hold dots too."""
     items = (
         enumerate(value) if isinstance(value, list) else value.items() if isinstance(value, Mapping) else ()
     )

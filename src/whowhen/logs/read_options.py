@@ -45,7 +45,7 @@ class ReadOptions:
         kinds: Sequence[str] | None = None,
         outcome: str | None = None,
     ) -> "ReadOptions":
-        """From the flags of the same names."""
+        """Build the options from the command line's flags of the same names."""
         names = _pairs(agents, "--agent", "OLD=NEW")
         return cls(format, labels or (), names, _pairs(kinds, "--kind", "NAME=KIND"), outcome)
 
@@ -53,7 +53,7 @@ class ReadOptions:
         return self.agents.get(name_key(agent), agent)
 
     def applied(self, log: Trajectory) -> Trajectory:
-        """With its speakers' kinds, and their new names as speakers, as receivers and in the label."""
+        """Return the log with --kind and --agent applied to its speakers, receivers and label."""
         steps = with_kinds(log.steps, self.kinds)
         if not self.agents:
             return replace(log, steps=steps)

@@ -66,7 +66,7 @@ def _aliased(logs: Sequence[Trajectory], path: Path, name: str) -> Iterator[Foun
 
 
 def _refuse_copies(files: Sequence[LogFile]) -> None:
-    """A backup or a table of the logs beside it must not cost them their ids."""
+    """Pass over a backup or a table that repeats the logs beside it, so that those keep their ids."""
     places = {found.log.id: found.origin.place for file in files if not file.doubtful for found in file.found}
     for file in files:
         if file.doubtful and (same := [own.log.id for own in file.found if own.log.id in places]):

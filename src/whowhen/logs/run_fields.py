@@ -27,8 +27,16 @@ from whowhen.records import Injection, Label, Step, Trajectory, digest, normalis
 
 TASK_KEYS = ("question", "task", "problem", "query", "goal", "instruction")
 ANSWER_KEYS = (
-    *("ground_truth", "groundtruth", "correct_answer", "correct_ans", "expected_answer", "expected_output"),
-    *("expected", "gold_answer", "reference_answer", "solution"),
+    "ground_truth",
+    "groundtruth",
+    "correct_answer",
+    "correct_ans",
+    "expected_answer",
+    "expected_output",
+    "expected",
+    "gold_answer",
+    "reference_answer",
+    "solution",
 )
 _RUN_KEYS = {"id", "run_id", "question_id", "task_id", "label", "mistake_step", *OUTCOME_KEYS}
 LOG_KEYS = {*_RUN_KEYS, *TASK_KEYS, *ANSWER_KEYS, "mistake_agent", "mistake_reason", "subset", "synthetic"}
@@ -93,14 +101,14 @@ class Remarks:
             self.notes.append(f"{source}: these keys of steps were not read: {listed(unread)}.")
 
     def drained(self, source: str) -> list[str]:
-        """What there is to say since the last call."""
+        """Return the notes since the last call, and forget them."""
         self.add_unread(source)
         notes = list(self.brief())
         self.notes.clear()
         return notes
 
     def brief(self) -> Iterator[str]:
-        """The notes, but one that is made of many places is given once."""
+        """Return the notes, with those that differ only in their place joined into one."""
         alike = defaultdict(list)
         for note in self.notes:
             alike[note.partition(": ")[2] or note].append(note)
@@ -143,17 +151,17 @@ def step_number(value: Any, place: str) -> int | None:
 
 
 def steps_digest(log: Trajectory) -> str:
-    """By which a label finds its log, whatever the file and the agents are called."""
+    """Hash the steps' texts. A label finds its log by this, whatever the file and agents are called."""
     return digest(json.dumps([step.content for step in log.steps]))
 
 
 def task_digest(log: Trajectory) -> str:
-    """Tells apart runs that have the same steps."""
+    """Hash the task, to tell apart runs that have the same steps."""
     return digest(normalised(log.task))
 
 
 def task_id_of(task: str, log_id: str) -> str:
-    """For a log that states none."""
+    """Make a task id for a log that states none."""
     return digest(normalised(task)) if task else log_id
 
 
@@ -226,7 +234,7 @@ def _injection(value: Any, place: str) -> Injection:
 
 
 def from_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None = None) -> Trajectory:
-    """`outcome` is what --outcome was given."""
+    """Build a run's log. `outcome` is the value of --outcome."""
     place, fields = origin.place, fields_of(run.wrapper, origin.place, "each log as an object")
     task, task_id = stated_task(fields) or run.task, first_text(fields, "question_id", "task_id")
     subset = first_text(fields, "subset") or origin.subset

@@ -56,7 +56,7 @@ def _names(cells: Sequence[str]) -> list[str]:
 
 
 def _header(text: str) -> tuple[int, str]:
-    """Its line and its separator. A title may stand above it."""
+    """Return the header's line and its separator. A title may stand above it."""
     lines = io.StringIO(text[:100_000], newline=None).readlines()[:50]
     for number, line in enumerate(lines, 1):
         for delimiter in ",;\t":
@@ -135,10 +135,12 @@ def _messages(rows: Sequence[tuple[Row, str]]) -> Iterator[dict[str, Any]]:
 
 
 def _runs(rows: Sequence[tuple[Row, str]], columns: set[str]) -> dict[object, list[tuple[Row, str]]]:
-    """By an id, of which an empty cell means the one above, or else by `step` starting again."""
+    """Group rows into runs by their id, or by `step` starting again. An empty id means the one above."""
     ids = [row["id"] for row, _ in rows if "id" in row]
-    names_runs = len(set(ids)) < len(rows)  # and not messages
-    key = next((k for k in (*_RUNS, *["id"] * names_runs, "task_id", "question_id") if k in columns), None)
+    keys = [*_RUNS, "id", "task_id", "question_id"]
+    if len(set(ids)) == len(rows):  # then `id` names messages, and not runs
+        keys.remove("id")
+    key = next((own for own in keys if own in columns), None)
     runs, name, part, first, last = defaultdict(list), "", 0, rows[0][0].get("step"), None
     for row, place in rows:
         name = row.get(key or "", name).strip()

@@ -77,7 +77,7 @@ class TeacherFile:
         )
 
     def save(self) -> None:
-        """After what the file holds by now, which a person may have added to."""
+        """Write the labels, and keep the rows that a person has added to the file meanwhile."""
         if self._unsaved:
             lines = [*filter(None, [self._text().rstrip()]), *map(json.dumps, self._unsaved), ""]
             make_folder(self.path.parent)

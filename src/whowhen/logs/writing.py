@@ -23,7 +23,7 @@ def require_new_file(path: Path) -> None:
 
 
 def require_whole(logs: Sequence[Trajectory], path: Path | str) -> None:
-    """What reading ensures, for logs that a program made."""
+    """Check that logs built in Python meet the rules that logs read from files do."""
     counts = Counter(log.id for log in logs)
     for log in logs:
         if counts[log.id] > 1:

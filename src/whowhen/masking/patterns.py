@@ -152,7 +152,7 @@ def _assigned(text: str) -> Iterator[Span]:
 
 
 def secrets_in(text: str) -> Iterator[Span]:
-    """In no order, and they may overlap."""
+    """Find the secrets in a text. They come in no order, and may overlap."""
     yield from _by_shape(text)
     yield from _assigned(text)
     for pattern in (_URL_PASSWORD, _CURL_PASSWORD):

@@ -65,9 +65,11 @@ class Masking:
         return cls(True, "email" in names, "phone" in names, tuple(map(_pattern, rest)))
 
     def record(self) -> list[str] | bool | None:
-        """For a job's settings. None for the default."""
-        more = ["emails"] * self.emails + ["phones"] * self.phones
-        return (more + [repr(own) for own in self.patterns] or None) if self.secrets else False
+        """Return these settings as a job stores them: None for the default, and False for no masking."""
+        if not self.secrets:
+            return False
+        more = [name for name, masked in (("emails", self.emails), ("phones", self.phones)) if masked]
+        return more + [repr(own) for own in self.patterns] or None
 
     def apply(self, logs: Sequence[Trajectory], where: str) -> list["MaskedRun"]:
         """Mask each run by itself, and warn with the count. `where` is what the runs go into."""
@@ -76,7 +78,11 @@ class Masking:
         if untold := [run for key, run in new.items() if key not in self._told]:
             self._told.update(new)
             counts = sum((run.counts for run in untold), Counter[str]())
-            found = ", ".join(f"{n} {nouns[n > 1]}" for kind, nouns in _NOUNS.items() if (n := counts[kind]))
+            found = ", ".join(
+                f"{counts[kind]} {one if counts[kind] == 1 else several}"
+                for kind, (one, several) in _NOUNS.items()
+                if counts[kind]
+            )
             ids = listed([run.log.id for run in untold])
             logger.warning("Masked %s in %s, from %s. --no-mask leaves them in.", found, where, ids)
         return runs
@@ -120,7 +126,7 @@ class MaskedRun:
                     yield start, min(len(text), start + length)
 
     def _spans(self, text: str) -> list[tuple[int, int, str]]:
-        """In order. Spans that overlap become one, so that no part of either is left."""
+        """Return the spans to mask, in order. Overlapping ones are joined, so no part of either is left."""
         masking, found = self._masking, self._found.get(text)
         kinds: dict[str, Iterable[Span]] = {
             "SECRET": [*(secrets_in(text) if found is None else found), *self._repeats(text)],

@@ -30,8 +30,9 @@ def _score_meaning(answer: Attribution) -> str:
     if not answer.scores:
         return "This model gives no scores."
     if how_often := coverage(answer):
+        chance = "roughly the chance" if answer.unfamiliar else "the chance"
         return (
-            f"A score is {'roughly ' * bool(answer.unfamiliar)}the chance that its step is the decisive one. "
+            f"A score is {chance} that its step is the decisive one. "
             f"The suspects hold that step in {how_often} of runs."
         )
     return _SCORES.get(answer.strategy, "The scores only rank the steps: they are not chances.")
@@ -120,7 +121,7 @@ def _run(run: MaskedRun, answer: Attribution | None) -> dict[str, Any]:
 
 
 def _pattern(pattern: Pattern, places: Mapping[str, int]) -> dict[str, Any]:
-    """Its runs are given by their places on the page."""
+    """Return a pattern for the page, with each run given by its index there."""
 
     def on_page(ids: Sequence[str]) -> list[int]:
         return [places[own] for own in ids if own in places]

@@ -17,7 +17,8 @@ def excerpt(text: str, length: int) -> str:
 
 
 def _title(log: Trajectory) -> str:
-    return f"{excerpt(log.id, 200)} ({len(log.steps)} steps{', synthetic' * log.synthetic})"
+    synthetic = ", synthetic" if log.synthetic else ""
+    return f"{excerpt(log.id, 200)} ({len(log.steps)} steps{synthetic})"
 
 
 def _label(log: Trajectory) -> list[str]:
@@ -36,11 +37,13 @@ def _error(log: Trajectory, length: int) -> list[str]:
 
 
 def unevident_kind(step: Step) -> str:
-    """What the speaker's name, the note and the text don't already tell."""
+    """Return the step's kind and failure, unless its speaker, note or text shows them already."""
     evident = "tool" if step.note.partition(" ")[0] == "tool" else name_key(step.agent)
     plain = step.kind == evident or step.kind == "agent" == conventional_kind(step.agent)
-    words = [step.kind * (not plain), "failed" * (step.failed and ERROR_MARK not in step.content)]
-    return ", ".join(filter(None, words))
+    words = [] if plain else [step.kind]
+    if step.failed and ERROR_MARK not in step.content:
+        words.append("failed")
+    return ", ".join(words)
 
 
 def log_text(log: Trajectory) -> str:
@@ -64,7 +67,7 @@ def coverage(answer: Attribution) -> str | None:
     calibrated = answer.unfamiliar is not None and whole and answer.suspects
     # One that gives evidence was calibrated on systems that it had not seen.
     if calibrated and (not answer.unfamiliar or answer.evidence is not None):
-        return f"{'about ' * bool(answer.unfamiliar)}{COVERAGE:.0%}"
+        return f"about {COVERAGE:.0%}" if answer.unfamiliar else f"{COVERAGE:.0%}"
     return None
 
 
@@ -138,5 +141,5 @@ def blame_summary(answers: Sequence[Attribution]) -> str:
     if unanswered := len(answers) - sum(count for _, count in counts):
         counts.append(("(no answer)", unanswered))
     rows = [[excerpt(name, 60), str(count), f"{percent(count / len(answers))}%"] for name, count in counts]
-    runs = f"{len(answers)} run{'s' * (len(answers) != 1)}"
+    runs = "1 run" if len(answers) == 1 else f"{len(answers)} runs"
     return f"Agents that the model blames, in {runs}:\n\n{markdown(['Agent'], ['Runs', 'Share'], rows)}\n"

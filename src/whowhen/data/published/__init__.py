@@ -32,7 +32,7 @@ DATA_SETS = {
 
 
 def local_copy(folder: str) -> Path | None:
-    """That folder in the one that WHOWHEN_DATA names."""
+    """Return this folder under WHOWHEN_DATA, or None if it is not there."""
     root = os.environ.get("WHOWHEN_DATA")
     return path if root and (path := Path(root).expanduser() / folder).is_dir() else None
 

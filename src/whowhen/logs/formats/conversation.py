@@ -26,7 +26,7 @@ class _Made:
 
 
 def _step(agent: str, note: str, message: Message) -> Step:
-    """What the message says of itself outranks its role, and that its speaker's name."""
+    """Make a message's step. Its kind comes from the message, else its role, else its speaker's name."""
     step = Step(agent, message.content, note, message.source, tool=message.tool or None)
     by_role = conventional_kind(message.role)
     kind = message.kind or (by_role if by_role in ("system", "tool") and step.kind == "agent" else step.kind)

@@ -31,11 +31,40 @@ from whowhen.records import KINDS
 __all__ = ["Conversation", "read_messages", "recognised", "require_few"]
 
 _KNOWN_KEYS = {
-    *(*SPEAKER_KEYS, *TEXT_KEYS, *CALL_KEYS, *RECEIVER_KEYS, "name", "role", "note", "source", "value"),
-    *("toolcallid", "refusal", "reasoningcontent", "annotations", "type", "status", "model", "usage"),
-    *("id", "index", "step", "time", "timestamp", "runid", "conversationid", "sessionid", "threadid"),
-    *("additionalkwargs", "createdat", "provideroptions", "providermetadata", "trackingid", "revisionid"),
-    *("toolname", "iserror"),
+    *SPEAKER_KEYS,
+    *TEXT_KEYS,
+    *CALL_KEYS,
+    *RECEIVER_KEYS,
+    "name",
+    "role",
+    "note",
+    "source",
+    "value",
+    "toolcallid",
+    "refusal",
+    "reasoningcontent",
+    "annotations",
+    "type",
+    "status",
+    "model",
+    "usage",
+    "id",
+    "index",
+    "step",
+    "time",
+    "timestamp",
+    "runid",
+    "conversationid",
+    "sessionid",
+    "threadid",
+    "additionalkwargs",
+    "createdat",
+    "provideroptions",
+    "providermetadata",
+    "trackingid",
+    "revisionid",
+    "toolname",
+    "iserror",
 }
 _READ_CALLS = ("tool_calls", "tool_call_id")
 
@@ -65,7 +94,7 @@ def _take_own_keys(message: Message, fields: Fields) -> set[str]:
 
 
 def _refusal(value: Any, place: str, beside: Sequence[Any]) -> InputError:
-    """No renaming is advised where that would lose the calls of this step or of one `beside` it."""
+    """Make the error for an unreadable message. It advises no renaming that would lose tool calls."""
     if not isinstance(value, dict):
         cure = "Write each step as an object with `name` and `content`."
         known = printed(value)

@@ -114,7 +114,7 @@ def _probes(text: str) -> list[str]:
 
 
 def _unused(runs: Sequence[Run], values: Sequence[Any], foreign: bool) -> str | None:
-    """By a fixed number of searches, for texts that are drawn evenly by length."""
+    """Look for text of the file that no step holds, by searching for a fixed sample of it."""
     stated = {
         item
         for run in runs

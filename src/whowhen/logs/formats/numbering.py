@@ -40,7 +40,7 @@ def _reads_as_messages(values: Sequence[Any]) -> bool:
 
 
 def numbered(runs: list[Run], values: Any) -> list[Run]:
-    """With `moved`, because a label may have counted the messages."""
+    """Set `moved` on a run whose steps are numbered differently from its file's messages."""
     if len(runs) != 1 or not items(values) or not _reads_as_messages(values):
         return runs
     return [replace(runs[0], moved=_first_moved(runs[0].steps, list(map(loose, values))))]

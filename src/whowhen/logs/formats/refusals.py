@@ -52,7 +52,7 @@ def printed(value: Any) -> str | None:
 
 
 def _guesses(values: Sequence[Any]) -> Iterator[str | None]:
-    """The surest first."""
+    """Guess what the values are, with the surest guess first."""
     objects = [value for value in values if isinstance(value, dict)]
     entries, found = [loose(value) for value in objects], [leaf for _, leaf in leaves(list(values), 50)]
     yield from map(printed, found)

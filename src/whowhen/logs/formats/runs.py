@@ -65,7 +65,7 @@ class _Finder:
         self._shapes = [shape for name, own in PRODUCERS.items() if forced in (None, name) for shape in own]
 
     def _events_shape(self, values: Sequence[Any]) -> Events | None:
-        """By a vote of evenly spread entries, so that one stray line decides nothing."""
+        """Choose the format of events by a vote of evenly spaced entries, so one stray decides nothing."""
         voters = [(value, loose(value)) for value in spread(values, _VOTERS)]
         shapes = [shape for shape in self._shapes if isinstance(shape, Events)]
         votes = {shape: sum(shape.fits(fields) for _, fields in voters) for shape in shapes}

@@ -14,10 +14,12 @@ _OTHER_ITEMS = ("mcp_", "compaction", "item_reference")  # of the Responses API
 
 def note_strays(strays: Sequence[tuple[Any, str]], what: str, remarks: Remarks) -> None:
     types = types_in([loose(value) for value, _ in strays])
-    more = f", as were {len(strays) - 1} more" * (len(strays) > 1)
-    remarks.notes.append(
-        f"{strays[0][1]}: no {what}, so it was passed over{more}{f' (types: {types})' * bool(types)}."
-    )
+    note = f"{strays[0][1]}: no {what}, so it was passed over"
+    if len(strays) > 1:
+        note += f", as were {len(strays) - 1} more"
+    if types:
+        note += f" (types: {types})"
+    remarks.notes.append(f"{note}.")
 
 
 def _words(entries: Sequence[Fields]) -> int:
@@ -27,7 +29,7 @@ def _words(entries: Sequence[Fields]) -> int:
 
 
 def strays_among(values: Sequence[Any], place: str, remarks: Remarks, lines: Sequence[str]) -> set[int]:
-    """What is no message, and no damaged one either: to drop that would renumber the steps."""
+    """Find the entries that are no messages. A damaged message stays, or the steps would be renumbered."""
     odd = {index: fields for index, fields in enumerate(map(loose, values)) if not format_of(fields)}
     if len(odd) in (0, len(values)):
         return set()

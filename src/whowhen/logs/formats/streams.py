@@ -31,7 +31,8 @@ def separated(entries: Sequence[Placed]) -> list[tuple[str, list[Placed]]]:
     messages = [own for own, is_message in zip(fields, said, strict=True) if is_message]
     runs: dict[str, list[Placed]] = defaultdict(list)
     # Pydantic AI gives each turn of one conversation a `run_id` of its own.
-    for key in _GROUP_KEYS[any(map(pydantic_ai.fits, messages)) :]:
+    keys = _GROUP_KEYS[1:] if any(map(pydantic_ai.fits, messages)) else _GROUP_KEYS
+    for key in keys:
         names = [word(own, key) for own in messages]
         if all(names) and len(set(names)) < len(names):
             name, known = names[0], set(names)
@@ -53,7 +54,7 @@ def separated(entries: Sequence[Placed]) -> list[tuple[str, list[Placed]]]:
 
 
 def without_snapshots(runs: list[Run], file: str, remarks: Remarks) -> list[Run]:
-    """A program that saves its history after every turn writes each state as a prefix of the next."""
+    """Drop each run that the next one continues, as when a program saves after every turn."""
 
     def grows(run: Run, later: Run) -> bool:
         prefix = len(run.steps) < len(later.steps) and later.steps[: len(run.steps)] == run.steps

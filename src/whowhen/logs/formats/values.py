@@ -50,7 +50,7 @@ def decoded(value: Any) -> Any:
 
 
 def spread(values: Sequence[Any], most: int) -> Sequence[Any]:
-    """At most so many, from the whole length."""
+    """Pick a limited number of values, evenly spaced."""
     return values if len(values) <= most else [values[index * len(values) // most] for index in range(most)]
 
 

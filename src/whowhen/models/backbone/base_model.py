@@ -25,9 +25,8 @@ from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 from transformers.utils.hub import cached_file
 
 from whowhen.errors import InputError
-from whowhen.models.backbone.cpu_kernels import use_onednn
 from whowhen.models.backbone.families import FAMILIES, is_causal, steady_positions
-from whowhen.models.backbone.gpu_kernels import use_fused_attention
+from whowhen.models.backbone.kernels import use_fused_attention, use_onednn
 from whowhen.models.backbone.load_faults import reading_model
 from whowhen.models.backbone.lora import import_bitsandbytes, lora_options, with_lora
 from whowhen.models.backbone.packing import part_recurrences
@@ -57,7 +56,7 @@ def _unfit(name: str, problem: str) -> InputError:
 
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
-    """Around a library's call, and nothing of our own."""
+    """Silence a library's loading call, and turn its failures into messages. Put none of our code in it."""
     verbosity = transformers.logging.get_verbosity()
     # The load report would list every layer that is dropped on purpose.
     transformers.logging.set_verbosity(logging.ERROR)
@@ -136,7 +135,7 @@ def _check_generator(config: Any, recipe: Recipe) -> None:
 
 
 def load_config(recipe: Recipe) -> Any:
-    """A classifier's stops at the last layer that is read."""
+    """Load and check the model's config. For a classifier, drop the layers above the last one read."""
     options = _options(recipe)
     with _loading(recipe.model):
         config = AutoConfig.from_pretrained(recipe.model, **options)

@@ -25,7 +25,7 @@ def hub_name(text: str) -> tuple[str, str | None] | None:
 
 
 def hub_gist(error: BaseException) -> str:
-    """A server, or a complaint about a header, may quote the token."""
+    """Summarise an error from the Hub, with the token hidden if the error quotes it."""
     from huggingface_hub import get_token
 
     text = getattr(error, "server_message", None) or str(error) or type(error).__name__

@@ -41,7 +41,7 @@ def _problem(name: str, error: Exception) -> str | None:
 
 @contextmanager
 def reading_model(name: str, part: str, cure: str) -> Iterator[None]:
-    """Only a library's call belongs within this, because our own bugs raise the same classes."""
+    """Turn a bad model's errors into a message. Wrap only a library's call, or our bugs would be hidden."""
     try:
         with writing(name if Path(name).is_dir() else constants.HF_HUB_CACHE):
             yield

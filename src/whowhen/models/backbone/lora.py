@@ -72,7 +72,7 @@ def _targets(model: PreTrainedModel, recipe: Recipe, layers: range) -> dict[str,
 
 
 def lora_options(model: PreTrainedModel, recipe: Recipe) -> dict[str, Any]:
-    """For `peft.LoraConfig`."""
+    """Return the arguments of `peft.LoraConfig` for this model and recipe."""
     layers = tuned_layers(recipe, model.config)
     options = recipe.lora.model_dump(exclude={"last_layers"}) | _targets(model, recipe, layers)
     if options.get("target_parameters"):

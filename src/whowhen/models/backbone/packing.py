@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from whowhen.models.backbone.cpu_kernels import LONGEST, blocked_attention
+from whowhen.models.backbone.kernels import LONGEST, blocked_attention
 
 PACKED = "whowhen_packed"
 

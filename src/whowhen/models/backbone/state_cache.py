@@ -13,7 +13,7 @@ Tensors = dict[str, Tensor]
 
 
 class StateCache:
-    """Without a folder it keeps nothing."""
+    """Tensors on disk by key. Without a folder, they are computed each time."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder

@@ -39,7 +39,7 @@ class Cause:
 
 
 def needs_answer(log: Trajectory) -> bool:
-    """A run of unknown outcome counts as failed. A label that names only the agent leaves the step open."""
+    """Whether the run has no labelled step and is not known to have succeeded."""
     return not log.succeeded and log.label is None
 
 

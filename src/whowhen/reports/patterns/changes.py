@@ -28,7 +28,7 @@ class Count:
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """The latest one: the runs of `values` are `observed` to differ from the `baseline` runs."""
+    """A pattern's latest change: its rate in the runs of `values` (`observed`) against the `baseline`."""
 
     direction: Literal["rise", "fall"]
     values: tuple[str, ...]
@@ -62,7 +62,7 @@ def _chances(counts: Counts, totals: Counts, extreme: bool = False) -> NDArray[n
 
 
 def _latest(values: list[str], counts: Counts, totals: Counts, family: int) -> Change | None:
-    """It looks further only once it has found a change, so that adds no false alarms."""
+    """Find the latest change. Looking on only after a first one is found adds no false alarms."""
     if len(values) < 2 or (chances := family * _chances(counts, totals)).min() > LEVEL:
         return None
     best, k = 0 if chances[0] <= LEVEL else int(chances.argmin()), len(values)

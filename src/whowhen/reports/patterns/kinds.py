@@ -28,7 +28,7 @@ _OUTAGE = {b"timeout", b"timed", b"unavailable", b"unreachable", b"overloaded", 
 
 
 def most_telling_first(evidence: Sequence[Evidence]) -> list[Evidence]:
-    """What gave the kind is seldom the weightiest, but it is what a reader has to check."""
+    """Put first the evidence that decided the kind of fault, which a reader will want to check."""
     return sorted(evidence, key=lambda own: _RANKS.get(own.signal, len(_RANKS)))
 
 
@@ -37,7 +37,7 @@ def failed_result(turn: Turn) -> Turn | None:
 
 
 def inferred_fault(facts: Facts, turn: Turn, evidence: Sequence[Evidence] | None) -> str:
-    """By the signals that raised the step. Without a model's evidence, by all that mark it."""
+    """Guess the kind of fault from a model's evidence, or without any, from all the step's signals."""
     if turn.kind == "user":
         return "user_error"
     if turn.kind == "tool":

@@ -25,7 +25,7 @@ def pattern_record(pattern: Pattern) -> dict[str, Any]:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _rate(own: Count) -> str:
@@ -33,8 +33,9 @@ def _rate(own: Count) -> str:
 
 
 def _newest(cells: Sequence[str]) -> str:
-    earlier = [f"{len(cells) - _VALUES} earlier"] * (len(cells) > _VALUES)
-    return ", ".join([*earlier, *cells[-_VALUES:]])
+    if len(cells) > _VALUES:
+        cells = [f"{len(cells) - _VALUES} earlier", *cells[-_VALUES:]]
+    return ", ".join(cells)
 
 
 def _when(change: Change) -> str:
@@ -52,20 +53,25 @@ def _named(example: Example) -> str:
     if example.step is None:
         return excerpt(example.id, 200)
     notes = [_DECIDERS[example.decided_by]]
-    notes += [] if example.score is None else [f"score {example.score:.2f}"]
-    notes += ["uncertain"] * example.uncertain
+    if example.score is not None:
+        notes.append(f"score {example.score:.2f}")
+    if example.uncertain:
+        notes.append("uncertain")
     return f"{excerpt(example.id, 200)}, step {example.step} ({', '.join(notes)})"
 
 
 def _examples(clearest: Example, *others: Example) -> list[str]:
     lines = [f"  Example: {_named(clearest)}"]
-    lines += [f"      {excerpt(clearest.text, 400)}"] * bool(clearest.text)
-    lines += [f"    It got back: {excerpt(clearest.error, 400)}"] if clearest.error else []
+    if clearest.text:
+        lines.append(f"      {excerpt(clearest.text, 400)}")
+    if clearest.error:
+        lines.append(f"    It got back: {excerpt(clearest.error, 400)}")
     evidence = most_telling_first(clearest.evidence)[:_EVIDENCE]
     lines += [f"    {own.weight:+.2f}  {excerpt(own.text, 300)}" for own in evidence]
     if clearest.reason:
         by_model = clearest.step is not None and clearest.decided_by != "person"
-        lines.append(f"    Reason{' (written by a model)' * by_model}: {excerpt(clearest.reason, 600)}")
+        heading = "Reason (written by a model)" if by_model else "Reason"
+        lines.append(f"    {heading}: {excerpt(clearest.reason, 600)}")
     return lines + [f"  Also: {_named(example)}" for example in others]
 
 
@@ -80,23 +86,27 @@ def _details(number: int, pattern: Pattern) -> str:
 
 
 def _table(shown: Mapping[int, Pattern], compared: bool) -> str:
-    rows = (
-        [
-            *(str(number), excerpt(own.agent or "(no answer)", 40), excerpt(own.tool or "-", 40), own.fault),
-            *(str(len(own.runs)), f"{percent(own.share)}%", str(len(own.uncertain))),
-            *[_when(own.change) if own.change else "-"] * compared,
-        ]
-        for number, own in shown.items()
-    )
-    figures = ["Runs", "Share", "Uncertain", *["Change"] * compared]
+    figures = ["Runs", "Share", "Uncertain"]
+    if compared:
+        figures.append("Change")
+    rows = []
+    for number, own in shown.items():
+        row = [str(number), excerpt(own.agent or "(no answer)", 40), excerpt(own.tool or "-", 40), own.fault]
+        row += [str(len(own.runs)), f"{percent(own.share)}%", str(len(own.uncertain))]
+        if compared:
+            row.append(_when(own.change) if own.change else "-")
+        rows.append(row)
     return markdown(["#", "Agent", "Tool", "Fault"], figures, rows)
 
 
 def _comparison(patterns: Sequence[Pattern], by: str, totals: Mapping[str, Count]) -> str:
     cells = [f"{excerpt(value, 40)} ({_counted(own.total, 'run')})" for value, own in totals.items()]
-    verdict = f"{_counted(sum(bool(own.changed) for own in patterns), 'pattern')} changed"
-    verdict = f"{verdict if any(own.changed for own in patterns) else 'No rate differs'} beyond noise."
-    return f"By {excerpt(by, 80)}, the newest last: {_newest(cells)}." + f" {verdict}" * (len(totals) > 1)
+    values = f"By {excerpt(by, 80)}, the newest last: {_newest(cells)}."
+    if len(totals) < 2:
+        return values
+    if changed := [own for own in patterns if own.changed]:
+        return f"{values} {_counted(len(changed), 'pattern')} changed beyond noise."
+    return f"{values} No rate differs beyond noise."
 
 
 def patterns_text(patterns: Sequence[Pattern], runs: int, by: str | None, top: int = TOP) -> str:

@@ -41,7 +41,7 @@ def commonest(spellings: Iterable[str]) -> str:
 
 
 def _start(log: Trajectory) -> datetime | None:
-    """In UTC, which a time without a zone is taken to be."""
+    """Return the run's start in UTC. A time without a zone is taken as UTC."""
     try:
         time = datetime.fromisoformat(log.started or "")
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
@@ -70,14 +70,16 @@ def _written(logs: Sequence[Trajectory], by: str) -> dict[str, str]:
     days = {log.id: start.date().isoformat() for log in logs if (start := _start(log))}
     if _key(by) == DAY and days:
         return days
-    keys = sorted({name for log in logs for name, own in log.meta.items() if own != ""}) + [DAY] * bool(days)
+    keys = sorted({name for log in logs for name, own in log.meta.items() if own != ""})
+    if days:
+        keys.append(DAY)
     problem = "no run says when it started" if _key(by) == DAY else "no run has this key"
     cure = f"Pass one of: {listed(keys, 30)}." if keys else 'Give each run one, such as "release": "1.4".'
     raise InputError(f"--by {by}: {problem}. {cure}")
 
 
 def _in_order(starts: dict[str, list[datetime]]) -> list[str]:
-    """By name, unless the start times clearly say otherwise: those of runs side by side say nothing."""
+    """Order the values by name, unless their runs' start times clearly give another order."""
     names, times = sorted(starts, key=natural), {value: sorted(own) for value, own in starts.items()}
     if not all(times.values()):
         return names

@@ -109,7 +109,7 @@ class _Parts:
                 )
 
     def messages(self, trajectory: Fields, depth: int = 0) -> Iterator[Message]:
-        prefix = word(trajectory, "trajectoryid", "sessionid") * (depth > 0)
+        prefix = word(trajectory, "trajectoryid", "sessionid") if depth > 0 else ""
         is_first = not depth
         while trajectory:
             agent = word(loose(trajectory.get("agent")), "name") or "agent"

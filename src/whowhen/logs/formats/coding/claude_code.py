@@ -75,7 +75,7 @@ class _Chain:
                 continue
             message.source, self._command = source, message if message.note == COMMAND else None
             if message.role == "user" and not message.note and before:
-                message.note = REWOUND * (before in self._prompted_after)
+                message.note = REWOUND if before in self._prompted_after else ""
                 self._prompted_after.add(before)
             if not self._command:
                 self.thread.add([message], source, time)

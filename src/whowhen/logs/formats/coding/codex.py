@@ -167,7 +167,8 @@ def _votes(fields: Fields) -> int:
     """An early rollout is a header, and bare items with lines of state between them."""
     if _is_header(fields) and "instructions" in fields:
         return OPENING_VOTES
-    return _fits(fields) + 5 * (fields == {"recordtype": "state"})
+    votes = int(_fits(fields))
+    return votes + 5 if fields == {"recordtype": "state"} else votes
 
 
 def _nearby(path: Path) -> list[tuple[Path, str]]:

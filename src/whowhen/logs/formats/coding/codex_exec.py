@@ -56,7 +56,7 @@ def _use(item: Fields, kind: str) -> tuple[str, str, str]:
 def _turns(item: Fields, call_id: str) -> list[Message]:
     kind = word(item, "type", "itemtype")
     if kind in _KINDS:
-        return [said(text_of(pick(item, "text", "message")), note="thought" * (kind == "reasoning"))]
+        return [said(text_of(pick(item, "text", "message")), note="thought" if kind == "reasoning" else "")]
     if kind == "error":  # a warning, after which the work goes on
         return [notice(word(item, "message"))]
     tool, arguments, output = _use(item, kind)

@@ -37,7 +37,7 @@ def _turn(fields: Fields) -> Message:
         text = error_text(fields.get("error")) or text_of(fields.get("output"))
         return answered(call_id, "", text, word(fields, "status") == "error")
     if kind == "error":
-        return notice(word(fields, "message"), "error" * (word(fields, "severity") == "error"))
+        return notice(word(fields, "message"), "error" if word(fields, "severity") == "error" else "")
     return (asked if word(fields, "role") == "user" else said)(text_of(fields.get("content")))
 
 

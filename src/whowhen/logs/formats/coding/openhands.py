@@ -115,7 +115,9 @@ def _read(
             messages += marked(_sdk_turns(event), word(event, "id") or where, "agent")
         else:
             messages += classic.turns(event, where)
-    error = classic.error or "The agent was stuck in a loop." * (status == "stuck")
+    error = classic.error
+    if not error and status == "stuck":
+        error = "The agent was stuck in a loop."
     return coding_run(messages, place, wrapper, error=error, started=started, **facts)
 
 

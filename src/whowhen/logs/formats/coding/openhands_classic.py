@@ -7,8 +7,18 @@ from whowhen.logs.run_fields import text_of
 
 _BOOKKEEPING = {"null", "change_agent_state", "recall", "condensation_request", "start", "initialize"}
 _NO_ARGUMENTS = {
-    *("thought", "blocking", "hidden", "confirmation_state", "is_confirmed", "security_risk", "keep_prompt"),
-    *("impl_source", "include_extra", "kernel_init_code", "background", "return_axtree"),
+    "thought",
+    "blocking",
+    "hidden",
+    "confirmation_state",
+    "is_confirmed",
+    "security_risk",
+    "keep_prompt",
+    "impl_source",
+    "include_extra",
+    "kernel_init_code",
+    "background",
+    "return_axtree",
 }
 
 
@@ -56,7 +66,7 @@ class ClassicEvents:
             # A delegate is given its errand in the user's name.
             return asked("" if self._delegated else text) if by_user else said(text)
         if kind in ("system", "condensation"):
-            return notice(word(args, "content", "summary"), "summary" * (kind != "system"))
+            return notice(word(args, "content", "summary"), "" if kind == "system" else "summary")
         if by_user:
             self._users.add(word(event, "id"))
             return asked(str(_call(event)), "shell")
@@ -71,8 +81,10 @@ class ClassicEvents:
         kind, extras, cause = word(event, "observation"), loose(event.get("extras")), word(event, "cause")
         text = text_of(event.get("content")) or text_of(extras.get("outputs") or None)
         if kind == "agent_state_changed":
-            if word(extras, "agentstate") in ("error", "running"):
-                self.error = (word(extras, "reason") or "error") * (word(extras, "agentstate") == "error")
+            if word(extras, "agentstate") == "error":
+                self.error = word(extras, "reason") or "error"
+            elif word(extras, "agentstate") == "running":
+                self.error = ""
             return notice("")
         if kind == "delegate" and len(self._agents) > 1:
             self._agents.pop()

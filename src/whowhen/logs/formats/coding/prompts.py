@@ -4,9 +4,21 @@ import re
 
 # By name, because people put tags of their own around what they ask.
 _CONTEXT_TAGS = (
-    *("system-reminder", r"ide_\w+", r"local-command-\w+", "user-prompt-submit-hook", "session_context"),
-    *("environment_context", "user_instructions", "permissions instructions", "recommended_plugins", "skill"),
-    *("hook_context", "in-app-browser-context", "codex_internal_context", "goal_context", "turn_aborted"),
+    "system-reminder",
+    r"ide_\w+",
+    r"local-command-\w+",
+    "user-prompt-submit-hook",
+    "session_context",
+    "environment_context",
+    "user_instructions",
+    "permissions instructions",
+    "recommended_plugins",
+    "skill",
+    "hook_context",
+    "in-app-browser-context",
+    "codex_internal_context",
+    "goal_context",
+    "turn_aborted",
 )
 _CONTEXT = re.compile(
     rf"\s*(?:<({'|'.join(_CONTEXT_TAGS)})(?: [^<>\n]*)?>|# AGENTS\.md instructions.*\n\s*<(INSTRUCTIONS)>)"

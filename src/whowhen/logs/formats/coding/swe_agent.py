@@ -36,7 +36,7 @@ def _facts(fields: Fields, detail: str = "") -> Fields:
     meta = {"exit_status": status, "version": word(info, "sweagentversion", "miniversion"), "model": model}
     error = status if not detail or detail == status else f"{status}: {detail}"
     return {
-        "error": error * (status.lower() not in ("", "submitted")),
+        "error": "" if status.lower() in ("", "submitted") else error,
         "succeeded": None if resolved is None else is_true(resolved),
         "meta": {key: value for key, value in meta.items() if value},
     }
@@ -143,10 +143,10 @@ def _votes(entry: Fields) -> int:
     role = word(entry, "role")
     text = text_in(entry.get("content")) if role else ""
     if role == "system":
-        return OPENING_VOTES * bool(_MINI_PROMPT.match(text))
+        return OPENING_VOTES if _MINI_PROMPT.match(text) else 0
     if role == "assistant":
         return text.startswith("THOUGHT:") and ("```bash" in text or "```mswea" in text)
-    return 4 * (role == "user" and text.startswith("<returncode>"))
+    return 4 if role == "user" and text.startswith("<returncode>") else 0
 
 
 def _is_mini(fields: Fields) -> bool:

@@ -57,7 +57,7 @@ def _messages(value: Any, seen: set[tuple[str, str]]) -> Iterator[Message]:
 
     kind, fields = _opened(value)
     if kind in _ROLES:
-        yield Message(_ROLES[kind], note="thought" * (kind == "ModelReasoning"), texts=[_text(value)])
+        yield Message(_ROLES[kind], note="thought" if kind == "ModelReasoning" else "", texts=[_text(value)])
     elif kind == "ModelResponse":
         made = calls(items(loose(fields.get("toolcalls")).get("calls")))
         yield Message("assistant", texts=[_text(fields.get("message"))], calls=made)

@@ -19,8 +19,11 @@ _ANY_AGENT = ("gen_ai.output", "genai.output")
 _PROMPT = ("gen_ai.prompt", "gcp.vertex.agent.llm_request", "ai.prompt.messages", "ai.prompt")
 _REPLY = ("gen_ai.completion", "gcp.vertex.agent.llm_response", "ai.response.object", *_ANY_AGENT)
 _ARGUMENTS = (
-    *("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args"),
-    *("gen_ai.tool.args", "tool_arguments"),
+    "gen_ai.tool.call.arguments",
+    "gcp.vertex.agent.tool_call_args",
+    "ai.toolCall.args",
+    "gen_ai.tool.args",
+    "tool_arguments",
 )
 _RESULT = ("gen_ai.tool.call.result", "ai.toolCall.result", *_ANY_AGENT, "tool_response")
 # Any kind of span, from OpenLLMetry and Langfuse's SDK.
@@ -30,8 +33,14 @@ _OUTPUT = ("traceloop.entity.output", "langfuse.observation.output")
 _METADATA = ("traceloop.association.properties.", "langfuse.observation.metadata.")
 _HISTORIES = ("put.messages", "gen_ai.prompt", "gen_ai.completion")
 _ABOUT_THE_RUN = (
-    *("service.name", "service.version", "deployment.environment", "deployment.environment.name"),
-    *("session.id", "gen_ai.conversation.id", "langfuse.release", "langfuse.environment"),
+    "service.name",
+    "service.version",
+    "deployment.environment",
+    "deployment.environment.name",
+    "session.id",
+    "gen_ai.conversation.id",
+    "langfuse.release",
+    "langfuse.environment",
 )
 LIMIT_CURE = "If only long histories lack it, raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT."
 

@@ -15,8 +15,15 @@ _ENVELOPES = (
 )
 _BASE64_ID = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
 _WHOLE = (
-    *("content", "arguments", "value", "result", "metadata", "input.messages", "output.messages"),
-    *("spanInputs", "spanOutputs"),
+    "content",
+    "arguments",
+    "value",
+    "result",
+    "metadata",
+    "input.messages",
+    "output.messages",
+    "spanInputs",
+    "spanOutputs",
 )
 
 

@@ -12,8 +12,16 @@ from whowhen.logs.formats.values import Fields, decoded, is_true, items, loose, 
 from whowhen.logs.run_fields import text_of
 
 _AROUND_MESSAGES = (
-    *("messages", "contents", "newmessage", "message", "output", "input"),
-    *("update", "kwargs", "request", "inputs"),
+    "messages",
+    "contents",
+    "newmessage",
+    "message",
+    "output",
+    "input",
+    "update",
+    "kwargs",
+    "request",
+    "inputs",
 )
 _OF_A_DEFINITION = {"function", "parameters", "inputschema", "functiondeclarations", "name"}
 _ROLES = {"tool-call": "assistant", "tool-response": "tool"}  # smolagents' own

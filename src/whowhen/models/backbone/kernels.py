@@ -1,12 +1,14 @@
-"""Faster ways through a decoder on a CPU. They change results only by rounding."""
+"""Faster kernels for attention and linear layers. They change results only by rounding."""
 
 import torch
 from torch import Tensor, nn
+from transformers.integrations import sdpa_attention
 
 from whowhen.runtime import processor
 
 _BLOCK = 128  # queries whose scores stay in the processor's cache
 LONGEST = 2048  # training keeps every score, so past this the fused kernel's memory matters more
+_stock_choice = sdpa_attention.use_gqa_in_sdpa
 
 
 def blocked_attention(query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
@@ -38,9 +40,21 @@ class _OneDnnLinear(nn.Linear):
 
 
 def use_onednn(layers: nn.Module) -> None:
-    """For frozen layers. torch gives fp32 products to MKL, which runs at half speed on AMD processors."""
+    """Run frozen fp32 layers in oneDNN on AMD processors, where torch's usual MKL is half as fast."""
     # On Intel's, MKL is the faster.
     if processor.is_amd() and torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available():
         for module in layers.modules():
             if type(module) is nn.Linear and module.weight.is_cpu and module.weight.dtype == torch.float32:
                 module.__class__ = _OneDnnLinear
+
+
+def _keys_stay_grouped(attention_mask: Tensor | None, key: Tensor, value: Tensor) -> bool:
+    """No fused kernel takes grouped keys in fp32, and the math kernel's memory is square in the length."""
+    return key.dtype != torch.float32 and _stock_choice(attention_mask, key, value)
+
+
+def use_fused_attention() -> None:
+    """Keep attention on a GPU in a fused kernel that takes any length, for the whole process."""
+    # cuDNN builds and keeps a plan for each new shape, and no two logs are equally long.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    sdpa_attention.use_gqa_in_sdpa = _keys_stay_grouped

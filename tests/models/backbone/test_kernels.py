@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from whowhen.models.backbone.cpu_kernels import blocked_attention, use_onednn
+from whowhen.models.backbone.kernels import blocked_attention, use_onednn
 from whowhen.recipe.hardware import device_and_dtype
 from whowhen.recipe.settings import Hardware
 
