@@ -82,7 +82,9 @@ def matched(predictions: Sequence[Prediction], logs: Sequence[Trajectory], sourc
     if unknown:
         logger.warning(
             "%s: %d ids match no labelled log and are not scored (%s).",
-            *(source, len(unknown), listed(sorted(unknown))),
+            source,
+            len(unknown),
+            listed(sorted(unknown)),
         )
     if inferred := sum(prediction.agent_inferred for prediction in found):
         logger.warning(
@@ -92,7 +94,7 @@ def matched(predictions: Sequence[Prediction], logs: Sequence[Trajectory], sourc
 
 
 def _of_split_tasks(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> int:
-    """Logs whose task lay in several folds, as it can in folders whose folds went by id alone."""
+    """Count the logs whose task lay in several folds. Older folders grouped tasks by id alone."""
     groups, folds = task_groups(logs), defaultdict(set)
     group_of = {log.id: groups[log.task_id] for log in logs}
     for prediction in predictions:
@@ -102,7 +104,7 @@ def _of_split_tasks(predictions: Sequence[Prediction], logs: Sequence[Trajectory
 
 
 def _shared_baselines(folder: Path, predictions: Sequence[Prediction]) -> Systems:
-    """Those of another folder's baselines that answer for the same logs and seeds."""
+    """Read another folder's baselines, and keep those for the same logs and seeds as `predictions`."""
     wanted, systems = {(p.answer.id, p.seed or 0, p.label_budget) for p in predictions}, read_systems(folder)
     return {
         name: [p for p in systems[name] if (p.answer.id, p.seed or 0, p.label_budget) in wanted]
@@ -156,5 +158,8 @@ def warn_of_missing(answers: Answers) -> None:
         if missing := len(answers.logs) - len(everywhere):
             logger.warning(
                 "%s: %d of %d logs have no prediction (%s) and count as wrong.",
-                *(answers.source, missing, len(answers.logs), strategy),
+                answers.source,
+                missing,
+                len(answers.logs),
+                strategy,
             )

@@ -7,9 +7,11 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from whowhen.errors import InputError
+from whowhen.evaluation.predictions import family
 from whowhen.runtime.files import read_json
 
 METRICS_FILE = "metrics.json"
+POOLED = "the pooled subsets"  # the name of the section that `report --pool` adds
 
 Interval = tuple[float, float]
 
@@ -60,7 +62,16 @@ class Row(Figures):
     system: str = "predictions"
     strategy: str | None  # None for a guess that needs no search
     label_budget: int | None = None  # in a learning curve, how many labelled logs it trained on
-    step_gain_over: dict[str, Gain] | None = None  # of the model itself, by baseline
+    step_gain_over: dict[str, Gain] | None = None  # only a result has it: by baseline, part or earlier result
+    strongest_baseline: str | None = None  # the key of the headline gain; older folders lack it
+    taken_from: str | None = None  # of a baseline, the result that it came with
+
+    @property
+    def is_result(self) -> bool:
+        return self.step_gain_over is not None
+
+    def is_compared_under(self, strategy: str | None) -> bool:
+        return self.strategy is None or family(self.strategy) == family(strategy or "")
 
 
 class AgainstLabels(Record):

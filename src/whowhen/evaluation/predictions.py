@@ -12,11 +12,16 @@ from whowhen.runtime.files import read_jsonl, write_jsonl
 from whowhen.strategies import spelled
 
 PREDICTIONS_FILE, TABLE_FILE = "predictions.jsonl", "table.md"
-MODEL, FROZEN, RANKER, COMMONEST = "model", "frozen_backbone", "structure_ranker", "commonest_step"
-EVIDENCE, LAST_AGENT, BEST_CONSTANT = "evidence", "last_agent_step", "own_best_constant"
-OWN, JUDGE = "own_model", "judge"  # the parts of a fused model
+MODEL = "model"
+RANDOM, COMMONEST, LAST_AGENT, RANKER = "random", "commonest_step", "last_agent_step", "structure_ranker"
+BEST_CONSTANT = "own_best_constant"
+EVIDENCE, FROZEN = "evidence", "frozen_backbone"  # a classifier without its text, and without its LoRA
+OWN, JUDGE = "own_model", "judge"  # the two halves of a fused model
+FAIR_BASELINES = (RANDOM, COMMONEST, LAST_AGENT, RANKER)  # these never see a tested label
+BASELINES = (*FAIR_BASELINES, BEST_CONSTANT)
+PARTS = (EVIDENCE, FROZEN, OWN, JUDGE)
 # The model's own file is written last, so its presence means that all are there.
-_FILES = {name: f"{name}.jsonl" for name in (COMMONEST, RANKER, EVIDENCE, FROZEN, OWN, JUDGE)}
+_FILES = {name: f"{name}.jsonl" for name in (COMMONEST, RANKER, *PARTS)}
 _FILES[MODEL] = PREDICTIONS_FILE
 
 
@@ -34,6 +39,11 @@ class Prediction:
 
 
 Systems = dict[str, list[Prediction]]
+
+
+def family(strategy: str) -> str:
+    """Predictions that name no strategy are compared with those that saw the whole log."""
+    return "all_at_once" if strategy == "unnamed" else strategy
 
 
 def attribution_record(answer: Attribution) -> dict[str, Any]:

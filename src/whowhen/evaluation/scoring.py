@@ -8,13 +8,12 @@ from statistics import fmean
 from typing import Any
 
 from whowhen.data.corpus import task_groups
-from whowhen.evaluation.figures import Figures, Gain, Interval
+from whowhen.evaluation.figures import Figures, Interval
 from whowhen.evaluation.metrics import (
     NO_STEP,
     AttributionAccuracy,
     accuracies,
     mean_with_interval,
-    paired_gain,
     per_log,
 )
 from whowhen.evaluation.predictions import Prediction
@@ -46,14 +45,18 @@ def by_subset(logs: Sequence[Trajectory]) -> dict[str, list[Trajectory]]:
 
 
 def sections(subsets: dict[str, list[Trajectory]], *systems: Sequence[Prediction]) -> Iterator[Section]:
-    """A point of a curve has the logs that some draw held out. Only points that all curves have count."""
+    """Yield a section for each subset, or for each of its points that every learning curve has.
+
+    A point has the logs that some draw held out.
+    """
     curves = []
     for predictions in systems:
         held_out = defaultdict(set)
         for prediction in predictions:
             if prediction.label_budget is not None:
                 held_out[prediction.label_budget].add(prediction.answer.id)
-        curves += [held_out] * bool(held_out)
+        if held_out:
+            curves.append(held_out)
     for subset, logs in subsets.items():
         if not curves:
             yield Section(subset, None, logs)
@@ -191,14 +194,14 @@ def chance(logs: Sequence[Trajectory]) -> Figures:
     )
 
 
-def step_gain(ours: Sequence[Prediction], theirs: Sequence[Prediction], logs: Sequence[Trajectory]) -> Gain:
-    """The paired difference in step accuracy, which is far more exact than the two intervals suggest."""
-    own, other = (_per_log(paired(predictions, logs), is_hit) for predictions in (ours, theirs))
-    return paired_gain([own[log.id] - other[log.id] for log in logs], tasks_of(logs))
+def step_hits(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> list[float]:
+    """Return for each log the share of its answers that name the decisive step."""
+    hits = _per_log(paired(predictions, logs), is_hit)
+    return [hits[log.id] for log in logs]
 
 
 def by_substring(pairs: Pairs) -> dict[str, float]:
-    """What a scorer that takes 10 for 1 would report."""
+    """Return the accuracies under substring matching, where the answer 10 passes for the label 1."""
     return {
         "agent_accuracy": mean(pairs, lambda log, answer: label_of(log).agent in (answer.agent or "")),
         "step_accuracy": mean(pairs, lambda log, answer: str(label_of(log).step) in str(answer.step)),

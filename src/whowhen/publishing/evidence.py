@@ -102,7 +102,7 @@ def _evidence(folder: Path, metrics: Metrics, adapter: Path, manifest: Manifest)
         scope = _scope_of_run(folder, metrics, adapter, manifest)
     else:
         scope = _scope_of_eval(folder, metrics, adapter, manifest)
-    figures = [row for row in metrics.rows if row.step_gain_over is not None]
+    figures = [row for row in metrics.rows if row.is_result]
     synthetic = bool(metrics.data.synthetic_logs)
     return Evidence(cross_validated, scope, conditions(metrics), tables(metrics.rows), figures, synthetic)
 

@@ -11,7 +11,9 @@ def agreement_text(agreement: Agreement) -> str:
     )
     rows = [
         [
-            *(row.strategy, row.system, row.labels),
+            row.strategy,
+            row.system,
+            row.labels,
             interval_text(row.agent_accuracy, row.agent_interval),
             interval_text(row.step_accuracy, row.step_interval),
         ]

@@ -1,14 +1,22 @@
-"""A comparison as a Markdown page with plots."""
+"""A report's page: the tables of any result, with breakdowns and plots added."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from whowhen.evaluation.comparison import Compared, Comparison, Source, Subset, family
+from whowhen.evaluation.comparison import Comparison, Source, Subset
 from whowhen.evaluation.figures import measure_name
 from whowhen.logs.who_and_when import SUBSETS
 from whowhen.reports.markup import escaped, interval_text, markdown, percent
 from whowhen.reports.plots import plot_subset
-from whowhen.reports.tables import LEGEND, accuracy_table, conditions, gain_text, section_name
+from whowhen.reports.tables import (
+    conditions,
+    legend,
+    overview,
+    row_names,
+    section_name,
+    section_text,
+    system_name,
+)
 
 _NAMES = ("Strategy", "System")
 _MOST_DISAGREEMENTS = 40
@@ -35,57 +43,32 @@ CAVEAT = (
 )
 
 
-def _named(row: Compared) -> list[str]:
-    return [row.strategy or "-", row.system]
-
-
-def _overview(subsets: Sequence[Subset], strategy: str | None) -> str:
-    """The first result is set against the baselines, and each later one against the one before it."""
-    columns = []
-    for subset in subsets:
-        rows = [row for row in subset.rows if family(row.strategy) in (None, strategy)]
-        cells = {row.system: interval_text(row.step_accuracy, row.step_interval) for row in rows}
-        results = [row.system for row in rows if not row.baseline]
-        for test in (test for test in subset.tests if family(test.strategy) == strategy):
-            place = results.index(test.system)
-            if not place or test.against == results[place - 1]:
-                cells[f"{test.system} over {test.against}"] = gain_text(test)
-        columns.append(cells)
-    curve = len({subset.name for subset in subsets}) < len(subsets) == len({s.label_budget for s in subsets})
-    titles = [f"{s.label_budget} labels" if curve else section_name(s.name, s.label_budget) for s in subsets]
-    names = dict.fromkeys(name for cells in columns for name in cells)
-    measure = measure_name(row for subset in subsets for row in subset.rows)
-    return markdown(
-        [f"Step {measure}, {strategy}"], titles, ([n, *(c.get(n, "-") for c in columns)] for n in names)
-    )
-
-
 def _trust(comparison: Comparison) -> Iterator[str]:
-    """Under `all_at_once` alone, which is the strategy that is calibrated."""
-
-    def ranking(rows: Sequence[Compared]) -> list[Compared]:
-        return [row for row in rows if family(row.strategy) == "all_at_once" and row.suspect_interval]
-
-    parts = {section_name(subset.name, subset.label_budget): subset.rows for subset in comparison.subsets}
-    if len(parts) > 1 and comparison.subsets[0].label_budget is None:
-        parts = {"all logs": comparison.overall} | parts
+    """Show the suspects and scores under `all_at_once`, which is the strategy that is calibrated."""
+    rows = comparison.rows
+    if len(comparison.subsets) > 1 and rows[0].label_budget is None:
+        rows = comparison.overall + rows
     cells = [
         [
-            *(name, row.system, interval_text(row.suspect_coverage or 0, row.suspect_interval or ())),
-            *(
-                percent(row.suspect_share),
-                percent(row.unfamiliar),
-                "-" if row.loss is None else f"{row.loss:.2f}",
-            ),
+            section_name(row.subset, row.label_budget),
+            system_name(row.system),
+            interval_text(row.suspect_coverage or 0, row.suspect_interval),
+            percent(row.suspect_share),
+            percent(row.unfamiliar),
+            "-" if row.loss is None else f"{row.loss:.2f}",
         ]
-        for name, rows in parts.items()
-        for row in ranking(rows)
+        for row in rows
+        if row.is_compared_under("all_at_once") and row.suspect_interval
     ]
     if not cells:
         return
     yield "## Suspects and scores"
     yield markdown(["Logs", "System"], ["Coverage", "Share to read", "Unfamiliar", "Loss"], cells)
-    calibrated = [row for row in ranking(comparison.overall) if row.reliability and not row.baseline]
+    calibrated = [
+        row
+        for row in comparison.overall
+        if row.is_result and row.is_compared_under("all_at_once") and row.suspect_interval and row.reliability
+    ]
     lead = " Where scores are probabilities, they are set against how often a step is decisive:"
     yield (
         "Under all_at_once. Coverage is how often the suspects hold the decisive step, and loss the negative "
@@ -103,20 +86,17 @@ def _trust(comparison: Comparison) -> Iterator[str]:
         )
 
 
+def _said(answers: list[tuple[int | None, str | None]]) -> str:
+    texts = (f"{'-' if step is None else step} {agent or ''}".strip() for step, agent in answers)
+    return ", ".join(dict.fromkeys(texts))
+
+
 def _disagreements(subset: Subset) -> Iterator[str]:
     for strategy in dict.fromkeys(found.strategy for found in subset.disagreements):
         own = [found for found in subset.disagreements if found.strategy == strategy]
         yield f"### Logs on which results disagree, {escaped(strategy)} ({len(own)})"
         cells = [
-            [
-                *(found.id, f"{found.labelled_step} {found.labelled_agent}"),
-                *(
-                    ", ".join(
-                        dict.fromkeys(f"{'-' if n is None else n} {who or ''}".strip() for n, who in given)
-                    )
-                    for given in found.answers.values()
-                ),
-            ]
+            [found.id, f"{found.labelled_step} {found.labelled_agent}", *map(_said, found.answers.values())]
             for found in own[:_MOST_DISAGREEMENTS]
         ]
         yield markdown(["Log", "Label", *own[0].answers], [], cells)
@@ -126,29 +106,20 @@ def _disagreements(subset: Subset) -> Iterator[str]:
 
 def _subset(subset: Subset, plot: str) -> Iterator[str]:
     rows, measure = [row for row in subset.rows if row.agents], measure_name(subset.rows)
-    yield f"## {escaped(section_name(subset.name, subset.label_budget))} ({subset.n} logs)"
-    yield accuracy_table({(row.strategy, row.system): row for row in subset.rows}, with_count=True)
-    if sources := [
-        f"{', '.join(filter(None, (r.system, r.strategy)))} from {r.taken_from}" for r in rows if r.taken_from
-    ]:
-        yield escaped(f"Baselines: {'; '.join(sources)}.")
+    yield section_text(subset.rows)
     yield f"![Plots of the figures in this section]({plot})"
-    if subset.tests:
-        yield f"### Paired gains in step {measure}"
-        cells = [[t.strategy or "-", t.system, t.against, gain_text(t), f"{t.p:.4f}"] for t in subset.tests]
-        yield markdown([*_NAMES, "Against"], ["Gain", "p"], cells)
     yield f"### Step {measure} within so many steps"
     tolerances = [f"±{steps}" for steps in range(len(rows[0].within_steps))]
-    yield markdown(_NAMES, tolerances, [[*_named(row), *map(percent, row.within_steps)] for row in rows])
+    yield markdown(_NAMES, tolerances, [[*row_names(row), *map(percent, row.within_steps)] for row in rows])
     yield f"### Step {measure} by steps in the log"
     levels = [f"{level.shortest}-{level.longest} (n={level.n})" for level in subset.levels]
-    yield markdown(_NAMES, levels, [[*_named(row), *map(percent, row.by_length)] for row in rows])
+    yield markdown(_NAMES, levels, [[*row_names(row), *map(percent, row.by_length)] for row in rows])
     agents = rows[0].agents
     yield "### Precision / recall for each agent"
     blamed = [agent for agent, own in agents.items() if own.labelled]
     cells = [
         [
-            *_named(row),
+            *row_names(row),
             *(f"{percent(row.agents[a].precision)} / {percent(row.agents[a].recall)}" for a in blamed),
         ]
         for row in rows
@@ -158,7 +129,7 @@ def _subset(subset: Subset, plot: str) -> Iterator[str]:
     shares = [["-", "the labels", *(percent(own.labelled) for own in agents.values()), "-"]]
     shares += [
         [
-            *_named(row),
+            *row_names(row),
             *(percent(own.predicted) for own in row.agents.values()),
             percent(row.histogram_distance),
         ]
@@ -180,13 +151,11 @@ def write_page(comparison: Comparison, folder: Path) -> str:
         "Every row is scored on the logs that all share. Where several results bring a held-out baseline, "
         "the one that scores highest on a section's logs is shown.",
         "\n".join(f"- **{escaped(s.name)}** ({s.logs} logs). {source_text(s)}" for s in comparison.sources),
-        f"{LEGEND} A gain's interval and its p come from one two-sided permutation test by task, not "
+        f"{legend(comparison.rows)} A gain's interval comes from one two-sided permutation test by task, not "
         "corrected for the number of tests. Distance is the total variation between the labelled and "
         "predicted histograms of all agents.",
     ]
-    if len(subsets) > 1:
-        strategies = dict.fromkeys(family(row.strategy) for row in subsets[0].rows if not row.baseline)
-        parts += ["## Overview", *(_overview(subsets, strategy) for strategy in strategies)]
+    parts += overview(comparison.rows)
     parts += _trust(comparison)
     for number, subset in enumerate(subsets, 1):
         plot_subset(subset, folder / f"plot-{number}.png")

@@ -34,7 +34,10 @@ def _limit(point: Asking) -> str:
 def asking_text(points: Sequence[Asking], measure: str) -> str:
     cells = [
         [
-            *(own.subset, _limit(own), percent(own.asked), f"{own.judge_tokens:,.0f}"),
+            own.subset,
+            _limit(own),
+            percent(own.asked),
+            f"{own.judge_tokens:,.0f}",
             interval_text(own.step_accuracy, own.step_interval),
         ]
         for own in points

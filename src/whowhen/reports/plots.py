@@ -7,26 +7,27 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from whowhen.evaluation.comparison import Compared, Subset, family
+from whowhen.evaluation.comparison import DetailedRow, Subset
 from whowhen.evaluation.figures import measure_name
+from whowhen.evaluation.predictions import BASELINES, family
 from whowhen.reports.markup import one_line
-from whowhen.reports.tables import section_name
+from whowhen.reports.tables import section_name, system_name
 
 
 def _label(text: str) -> str:
     return one_line(text, 40)
 
 
-def _accuracy(axes: Axes, rows: list[Compared], colours: dict[str, str]) -> None:
+def _accuracy(axes: Axes, rows: list[DetailedRow], colours: dict[str, str]) -> None:
     for place, row in enumerate(rows):
         low, high = row.step_interval
         axes.barh(place, 100 * row.step_accuracy, color=colours[row.system])
         axes.plot([100 * low, 100 * high], [place, place], color="black", linewidth=1)
-    axes.set_yticks(range(len(rows)), [_label(row.system) for row in rows])
+    axes.set_yticks(range(len(rows)), [_label(system_name(row.system)) for row in rows])
     axes.invert_yaxis()
 
 
-def _histogram(axes: Axes, rows: list[Compared], colours: dict[str, str]) -> None:
+def _histogram(axes: Axes, rows: list[DetailedRow], colours: dict[str, str]) -> None:
     agents = list(rows[0].agents)
     bars = [("labelled", "black", [share.labelled for share in rows[0].agents.values()])]
     bars += [("", colours[r.system], [s.predicted for s in r.agents.values()]) for r in rows]
@@ -41,9 +42,9 @@ def _histogram(axes: Axes, rows: list[Compared], colours: dict[str, str]) -> Non
 def plot_subset(subset: Subset, path: Path) -> None:
     """A row of panels for each strategy. A system has one colour throughout, and baselines are grey."""
     rows = subset.rows
-    strategies = list(dict.fromkeys(family(row.strategy) or "" for row in rows if row.strategy))
-    models = dict.fromkeys(row.system for row in rows if not row.baseline)
-    colours = {"random": "0.85", "commonest step": "0.7", "structure ranker": "0.45"}
+    strategies = list(dict.fromkeys(family(row.strategy) for row in rows if row.strategy))
+    models = dict.fromkeys(row.system for row in rows if row.is_result)
+    colours = {name: f"{0.88 - 0.13 * index:.2f}" for index, name in enumerate(BASELINES)}
     colours |= {name: f"C{index}" for index, name in enumerate(models)}
     levels = [f"{level.shortest}-{level.longest}\nn={level.n}" for level in subset.levels]
     # Agents' names are text, not formulae.
@@ -54,7 +55,7 @@ def plot_subset(subset: Subset, path: Path) -> None:
         )
         panels = figure.subplots(len(strategies), 4, squeeze=False)
         for strategy, (accuracy, within, length, histogram) in zip(strategies, panels, strict=True):
-            own = [row for row in rows if family(row.strategy) in (None, strategy)]
+            own = [row for row in rows if row.is_compared_under(strategy)]
             answered = [row for row in own if row.agents]
             _accuracy(accuracy, own, colours)
             _histogram(histogram, answered, colours)

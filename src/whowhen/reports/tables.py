@@ -1,17 +1,14 @@
-"""Result tables: Markdown, padded so that it also reads well in a terminal."""
+"""The tables of every result and report: Markdown, padded so that it also reads well in a terminal."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from statistics import fmean
 
 from whowhen.data.corpus import MODEL_LABELLED
-from whowhen.evaluation.figures import Figures, Gain, Metrics, Row, measure_name
-from whowhen.evaluation.predictions import BEST_CONSTANT, COMMONEST, FROZEN, LAST_AGENT, OWN, RANKER
+from whowhen.evaluation.figures import POOLED, Gain, Metrics, Row, measure_name
+from whowhen.evaluation.predictions import BASELINES, BEST_CONSTANT, COMMONEST, PARTS, RANDOM, family
 from whowhen.reports.fusion import asking_text, fusion_conditions
 from whowhen.reports.markup import escaped, interval_text, markdown, percent
-
-LEGEND = "Percent, with 95% intervals resampled by task. Tokens are the mean for a log."
-
-Named = tuple[str | None, str]  # a strategy, and a system
 
 
 def gain_text(gain: Gain) -> str:
@@ -20,70 +17,168 @@ def gain_text(gain: Gain) -> str:
 
 
 def system_name(system: str) -> str:
-    ours = (COMMONEST, RANKER, FROZEN, LAST_AGENT, BEST_CONSTANT, OWN)
-    return system.replace("_", " ") if system in ours else system
+    return system.replace("_", " ") if system in (*BASELINES, *PARTS) else system
 
 
 def section_name(subset: str, label_budget: int | None) -> str:
     return subset if label_budget is None else f"{subset}, {label_budget} labels"
 
 
-def accuracy_table(rows: Mapping[Named, Figures], with_count: bool = False) -> str:
-    """With a list under it of why answers are missing, and of agents that were not named."""
-    shortened = any(row.shortened is not None for row in rows.values())
-    paid = any(row.judge_tokens is not None for row in rows.values())
-    first = next(iter(rows.values()))
-    hits = [name + " agreement" * bool(first.model_labelled) for name in ("Agent", "Step")]
-    figures = ["Logs"] * with_count + [*hits, "Top-3", "No answer", "Tokens"]
-    figures += ["Paid"] * paid + ["Shortened"] * shortened
-    cells, notes = [], []
-    if first.model_labelled:
-        notes.append(
-            f"- {first.model_labelled} of these {first.n} logs are model-labelled, so the figures are "
+def row_names(row: Row) -> list[str]:
+    return [row.strategy or "-", system_name(row.system)]
+
+
+def _by_section(rows: Sequence[Row]) -> list[list[Row]]:
+    groups: dict[tuple[str, int | None], list[Row]] = {}
+    for row in rows:
+        groups.setdefault((row.subset, row.label_budget), []).append(row)
+    return list(groups.values())
+
+
+def _grid(corner: str, columns: dict[str, dict[str, str]]) -> str:
+    """Make a table of columns whose cells are keyed by the names of their rows."""
+    names = dict.fromkeys(name for cells in columns.values() for name in cells)
+    lines = [[name, *(cells.get(name, "-") for cells in columns.values())] for name in names]
+    return markdown([corner], list(columns), lines)
+
+
+def _accuracy_table(rows: Sequence[Row]) -> str:
+    suffix = " agreement" if rows[0].model_labelled else ""
+    columns = {
+        f"Agent{suffix}": [interval_text(row.agent_accuracy, row.agent_interval) for row in rows],
+        f"Step{suffix}": [interval_text(row.step_accuracy, row.step_interval) for row in rows],
+        "Top-3": [percent(row.top3_accuracy) for row in rows],
+        "No answer": [percent(row.no_answer) for row in rows],
+        "Tokens": [f"{row.tokens:,.0f}" for row in rows],
+    }
+    if any(row.judge_tokens is not None for row in rows):
+        columns["Paid"] = [f"{row.judge_tokens or 0:,.0f}" for row in rows]
+    if any(row.shortened is not None for row in rows):
+        columns["Shortened"] = [percent(row.shortened) for row in rows]
+    lines = [[*row_names(row), *cells] for row, *cells in zip(rows, *columns.values(), strict=True)]
+    return markdown(["Strategy", "System"], list(columns), lines)
+
+
+def _notes(rows: Sequence[Row]) -> Iterator[str]:
+    if count := rows[0].model_labelled:
+        yield (
+            f"{count} of these {rows[0].n} logs are model-labelled, so the figures are "
             "agreement with a model, not accuracy."
         )
-    for (strategy, system), row in rows.items():
-        names = [strategy or "-", system_name(system)]
-        cells.append(
-            [
-                *names,
-                *[str(row.n)] * with_count,
-                interval_text(row.agent_accuracy, row.agent_interval),
-                interval_text(row.step_accuracy, row.step_interval),
-                *(percent(row.top3_accuracy), percent(row.no_answer), f"{row.tokens:,.0f}"),
-                *[f"{row.judge_tokens or 0:,.0f}"] * paid,
-                *[percent(row.shortened)] * shortened,
-            ]
-        )
+    if not any(row.system == COMMONEST for row in rows):
+        yield "The data has too few tasks to fit the commonest step and the structure ranker."
+    for row in rows:
+        names = ", ".join(row_names(row))
         # A walk that finds nothing is an ordinary result, and the column already counts it.
         if row.causes.keys() - {"every verdict was no"}:
             counts = "; ".join(f"{cause} ({count})" for cause, count in row.causes.items())
-            notes.append(f"- No answer, {escaped(', '.join(names))}: {escaped(counts)}.")
+            yield f"No answer, {names}: {counts}."
         if row.agents_inferred:
-            notes.append(
-                f"- No agent named, {escaped(', '.join(names))}: the step's speaker is scored "
-                f"({row.agents_inferred})."
+            yield f"No agent named, {names}: the step's speaker is scored ({row.agents_inferred})."
+    if sources := [f"{system_name(row.system)} from {row.taken_from}" for row in rows if row.taken_from]:
+        yield f"Baselines: {'; '.join(dict.fromkeys(sources))}."
+
+
+def _gain_tables(rows: Sequence[Row]) -> Iterator[str]:
+    """Yield a table for each result, with a column for each strategy."""
+    for system in dict.fromkeys(row.system for row in rows if row.is_result):
+        columns = {
+            str(row.strategy): {system_name(name): gain_text(gain) for name, gain in gains.items()}
+            for row in rows
+            if row.system == system and (gains := row.step_gain_over)
+        }
+        if columns:
+            yield _grid(f"Step gain of {system} over", columns)
+
+
+def verdicts(rows: Sequence[Row]) -> str:
+    """Say in words whether each result's step accuracy beats that of the strongest baseline."""
+    lines = []
+    for row in rows:
+        if not row.step_gain_over or not row.strongest_baseline:
+            continue
+        gain = row.step_gain_over[row.strongest_baseline]
+        name = "a random step" if row.strongest_baseline == RANDOM else f"the {row.strongest_baseline}"
+        rival = f"the strongest baseline, {name.replace('_', ' ')}"
+        if gain.gain <= 0:
+            finding = f"does NOT beat {rival}"
+        elif gain.interval[0] <= 0:
+            finding = f"leads {rival}, but only within noise"
+        else:
+            finding = f"beats {rival}"
+        if row.model_labelled:
+            finding += ", in agreement with a model's labels"
+        place = f"{section_name(row.subset, row.label_budget)}, under {row.strategy}"
+        lines.append("- " + escaped(f"On {place}, {row.system} {finding}: {gain_text(gain)}."))
+    return "\n".join(lines)
+
+
+def section_text(rows: Sequence[Row]) -> str:
+    """Render the rows of one subset: the headline, the accuracies, and all paired gains."""
+    parts = [
+        f"## {escaped(section_name(rows[0].subset, rows[0].label_budget))} ({rows[0].n} logs)",
+        verdicts(rows),
+        _accuracy_table(rows),
+        "\n".join(f"- {escaped(note)}" for note in _notes(rows)),
+        *_gain_tables(rows),
+    ]
+    return "\n\n".join(part for part in parts if part)
+
+
+def _overview_cells(rows: Sequence[Row]) -> dict[str, str]:
+    """Give each row's step accuracy, and each result's gain over the strongest baseline and the row above."""
+    cells = {system_name(row.system): interval_text(row.step_accuracy, row.step_interval) for row in rows}
+    for row in rows:
+        if row.step_gain_over and row.strongest_baseline:
+            cells["The strongest baseline"] = system_name(row.strongest_baseline)
+            cells[f"{row.system} over it"] = gain_text(row.step_gain_over[row.strongest_baseline])
+    for above, row in pairwise(rows):
+        if row.step_gain_over and above.system in row.step_gain_over.keys() - BASELINES:
+            cells[f"{row.system} over {system_name(above.system)}"] = gain_text(
+                row.step_gain_over[above.system]
             )
-    return "\n\n".join(filter(None, [markdown(["Strategy", "System"], figures, cells), "\n".join(notes)]))
+    return cells
 
 
-def _sections(rows: Sequence[Row]) -> Iterator[str]:
-    for section in dict.fromkeys((row.subset, row.label_budget) for row in rows):
-        own = [row for row in rows if (row.subset, row.label_budget) == section]
-        yield f"## {escaped(section_name(*section))} ({own[0].n} logs)"
-        yield accuracy_table({(row.strategy, row.system): row for row in own})
-        if gains := {row.strategy or "-": row.step_gain_over for row in own if row.step_gain_over}:
-            rivals = list(dict.fromkeys(name for over in gains.values() for name in over))
-            cells = [
-                [strategy, *(gain_text(over[name]) if name in over else "-" for name in rivals)]
-                for strategy, over in gains.items()
-            ]
-            yield markdown(["Step gain"], [f"over {system_name(name)}" for name in rivals], cells)
-    yield LEGEND
+def _overview_table(rows: Sequence[Row], strategy: str) -> str:
+    one_curve = len({row.subset for row in rows}) == 1 and rows[0].label_budget is not None
+    columns = {}
+    for own in _by_section(rows):
+        subset, labels = own[0].subset, own[0].label_budget
+        columns[f"{labels} labels" if one_curve else section_name(subset, labels)] = _overview_cells(own)
+    apart = [row for row in rows if row.subset != POOLED]
+    if rows[0].label_budget is None and len({row.subset for row in apart}) > 1:
+        # Each subset counts the same, however many logs it has.
+        columns["Mean of subsets"] = {
+            system_name(system): percent(fmean(row.step_accuracy for row in apart if row.system == system))
+            for system in dict.fromkeys(row.system for row in apart)
+        }
+    return _grid(f"Step {measure_name(rows)}, {strategy}", columns)
+
+
+def overview(rows: Sequence[Row]) -> list[str]:
+    """Return a heading and a table for each strategy, if there are several sections or results to sum up."""
+    results = [row for row in rows if row.is_result]
+    if len({(row.subset, row.label_budget, row.system) for row in results}) < 2:
+        return []
+    parts = ["## Overview"]
+    for strategy in dict.fromkeys(family(row.strategy or "") for row in results):
+        parts.append(_overview_table([row for row in rows if row.is_compared_under(strategy)], strategy))
+    return parts
+
+
+def legend(rows: Sequence[Row]) -> str:
+    text = "Percent, with 95% intervals resampled by task. Tokens are the mean for a log."
+    if any(row.system == BEST_CONSTANT for row in rows):
+        text += (
+            "\nThe own best constant is one step, counted from either end, that was picked with the tested "
+            "labels, so it never counts as the strongest baseline."
+        )
+    return text
 
 
 def tables(rows: Sequence[Row]) -> str:
-    return "\n\n".join(_sections(rows)) + "\n"
+    return "\n\n".join([*overview(rows), *map(section_text, _by_section(rows)), legend(rows)]) + "\n"
 
 
 def _protocol(metrics: Metrics) -> Iterator[str]:
@@ -163,35 +258,8 @@ def conditions(metrics: Metrics) -> list[str]:
     return lines
 
 
-def verdicts(rows: Sequence[Row]) -> str:
-    """In words, whether the model's step accuracy beats each baseline's."""
-    lines = []
-    for row in rows:
-        for name, gain in (row.step_gain_over or {}).items():
-            if gain.gain <= 0:
-                finding = f"does NOT beat the {system_name(name)}"
-            elif gain.interval[0] <= 0:
-                finding = f"leads the {system_name(name)}, but only within noise"
-            else:
-                finding = f"beats the {system_name(name)}"
-            if name != FROZEN:
-                finding += " in agreement with a model's labels" * bool(row.model_labelled)
-                lines.append(f"On {escaped(row.subset)}, {row.strategy}, it {finding}: {gain_text(gain)}.")
-    return "\n".join(lines)
-
-
-def _means(rows: Sequence[Row]) -> str:
-    """Each system counts the same, however many logs it has."""
-    subsets, cells = list(dict.fromkeys(row.subset for row in rows)), []
-    for strategy, system in dict.fromkeys((row.strategy, row.system) for row in rows):
-        own = [row.step_accuracy for row in rows if (row.strategy, row.system) == (strategy, system)]
-        cells.append([strategy or "-", system_name(system), *map(percent, [*own, fmean(own)])])
-    note = "The own best constant is one step, counted from either end, chosen with the tested logs' labels."
-    table = markdown(["Strategy", "System"], [*subsets, "Mean"], cells)
-    return f"## Step {measure_name(rows)} on unseen systems\n\n{table}\n\n{note}\n\n"
-
-
 def result_text(metrics: Metrics) -> str:
-    means = _means(metrics.rows) if any(row.system == BEST_CONSTANT for row in metrics.rows) else ""
-    asking = asking_text(metrics.asking, measure_name(metrics.rows)) if metrics.asking else ""
-    return "\n".join(conditions(metrics)) + "\n\n" + means + tables(metrics.rows) + asking
+    text = "\n".join(conditions(metrics)) + "\n\n" + tables(metrics.rows)
+    if metrics.asking:
+        text += asking_text(metrics.asking, measure_name(metrics.rows))
+    return text

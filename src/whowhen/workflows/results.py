@@ -69,7 +69,10 @@ class Trained:
 def leading(
     predictions: Sequence[Prediction], logs: Sequence[Trajectory], strategy: str | None = None
 ) -> tuple[list[Prediction], list[Trajectory]]:
-    """What a result's own figures are of: one strategy, and the last point of a learning curve."""
+    """Return the predictions and logs behind a `Result`'s own figures.
+
+    They are those of one strategy, and of a learning curve's last point.
+    """
     from whowhen.evaluation.scoring import by_strategy, sections
 
     *_, section = sections({"": list(logs)}, predictions)
@@ -110,7 +113,7 @@ def result_of(
 
 
 def read_result(folder: Path, logs: Sequence[Trajectory]) -> Result:
-    """Of a finished folder, whose predictions are for `logs`."""
+    """Read a finished folder, whose predictions are for `logs`."""
     from whowhen.evaluation.scoring import figures
 
     predictions, metrics = read_predictions(folder / PREDICTIONS_FILE), read_metrics(folder)

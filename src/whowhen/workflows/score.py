@@ -12,10 +12,10 @@ from whowhen.data.sources import short_names
 from whowhen.errors import InputError
 from whowhen.evaluation.answers import Answers, read_answers, warn_of_missing
 from whowhen.evaluation.figures import Agreement
-from whowhen.evaluation.predictions import MODEL, predictions_of
+from whowhen.evaluation.predictions import BASELINES, MODEL, family, predictions_of
 from whowhen.records import Attribution, Label
 from whowhen.reports.agreement import agreement_text
-from whowhen.reports.tables import result_text, tables
+from whowhen.reports.tables import result_text, system_name, tables
 from whowhen.runtime.files import new_folder, write_bytes, write_json
 from whowhen.strategies import spelled
 from whowhen.workflows.results import Result, leading, result_of
@@ -32,7 +32,7 @@ class Scored:
 
 
 def _record(given: object) -> object:
-    """As a file would have it. numpy's and torch's numbers have `tolist`."""
+    """Turn a prediction into plain JSON values. numpy's and torch's numbers have `tolist`."""
     fields = asdict(given) if isinstance(given, Attribution) else given
     if not isinstance(fields, Mapping):
         return fields
@@ -46,18 +46,17 @@ def score(
     logs = corpus.labelled()
     if isinstance(given, Result):
         given = given.folder or given.predictions
+    folder = None
     if isinstance(given, str | PathLike):
-        answers = read_answers(path := Path(given).expanduser(), corpus, logs)
+        path = Path(given).expanduser()
+        answers = read_answers(path, corpus, logs)
         folder = path if path.is_dir() else None
     else:
-        records = map(_record, given)
-        answers, folder = (
-            read_answers(predictions_of(enumerate(records), "predictions", "item"), corpus, logs),
-            None,
-        )
+        predictions = predictions_of(enumerate(map(_record, given)), "predictions", "item")
+        answers = read_answers(predictions, corpus, logs)
     from whowhen.evaluation.agreement import agreement
     from whowhen.evaluation.fusion import asking
-    from whowhen.evaluation.results import rows_alone, rows_beside_baselines
+    from whowhen.evaluation.results import rows_beside_baselines
     from whowhen.evaluation.scoring import by_substring, figures, paired
 
     own, tested = leading(answers.predictions, answers.logs, strategy)
@@ -67,16 +66,20 @@ def score(
         if value > getattr(exact, name) + 1e-9:
             logger.warning(
                 "%s: substring matching would raise the %s from %.1f%% to %.1f%%. These figures are exact.",
-                *(answers.source, name.replace("_", " "), 100 * getattr(exact, name), 100 * value),
+                answers.source,
+                name.replace("_", " "),
+                100 * getattr(exact, name),
+                100 * value,
             )
+    systems = answers.beside | {MODEL: answers.predictions}
     if metrics := answers.metrics:
-        systems = answers.beside | {MODEL: answers.predictions}
-        rows = rows_beside_baselines(metrics.system, systems, answers.logs, metrics.recipe)
+        rows = rows_beside_baselines(metrics.system, systems, answers.logs)
         points = list(asking(systems, answers.logs, metrics.fusion.ask_below)) if metrics.fusion else []
         table = result_text(metrics.model_copy(update={"rows": rows, "asking": points}))
     else:
-        table = tables(rows := rows_alone(answers.predictions, answers.logs))
-    ours = [row.record() for row in rows if not metrics or row.step_gain_over is not None]
+        rows = rows_beside_baselines("predictions", systems, answers.logs, corpus)
+        table = tables(rows)
+    ours = [row.record() for row in rows if row.is_result]
     record = {**exact.record(), "strategy": strategy, "by_substring": loose, "rows": ours}
     result = result_of(exact, strategy, answers.predictions, rows, table, folder, metrics)
     if not second:
@@ -93,9 +96,8 @@ def _named(results: Sequence[str]) -> dict[str, Path]:
     parts = [("", "", own) if Path(own).exists() or "=" not in own else own.partition("=") for own in results]
     paths = [Path(path).expanduser() for *_, path in parts]
     names = [name.strip() or short for (name, *_), short in zip(parts, short_names(paths), strict=True)]
-    from whowhen.evaluation.comparison import BASELINE_NAMES
-
-    if taken := [name for name in names if [*names, *BASELINE_NAMES].count(name) > 1]:
+    shown = [system_name(name) for name in (*names, *BASELINES)]
+    if taken := [name for name in names if shown.count(system_name(name)) > 1]:
         raise InputError(f"{taken[0]!r} would name two rows. Give a result another name, as NAME=PATH.")
     return dict(zip(names, paths, strict=True))
 
@@ -104,15 +106,13 @@ def _shared_agreement(
     answers: Mapping[str, Answers], strategies: Sequence[str], second: Mapping[str, Label]
 ) -> Agreement:
     from whowhen.evaluation.agreement import agreement
-    from whowhen.evaluation.comparison import family
+    from whowhen.evaluation.comparison import shared_logs
 
-    shared = set.intersection(*({log.id for log in own.logs} for own in answers.values()))
-    logs = [log for log in next(iter(answers.values())).logs if log.id in shared]
     systems = {
         name: [p for p in own.predictions if not strategies or family(p.answer.strategy) in strategies]
         for name, own in answers.items()
     }
-    return agreement(systems, logs, second)
+    return agreement(systems, shared_logs(answers), second)
 
 
 def report(
@@ -130,15 +130,15 @@ def report(
         warn_of_missing(own)
     from whowhen.evaluation.comparison import compare
     from whowhen.reports.comparison import write_page
-    from whowhen.reports.sheets import disagreements_csv, figures_csv, latex_table
+    from whowhen.reports.sheets import disagreements_csv, figures_csv, latex_tables
 
-    comparison = compare(answers, list(map(spelled, strategies)), pooled)
+    comparison = compare(answers, corpus, list(map(spelled, strategies)), pooled)
     agreed = _shared_agreement(answers, list(map(spelled, strategies)), second) if second else None
     with new_folder(out) as scratch:
         texts = {
             "report.md": write_page(comparison, scratch)
             + (f"\n{agreement_text(agreed)}\n" if agreed else ""),
-            "report.tex": latex_table(comparison),
+            "report.tex": latex_tables(comparison),
             "report.csv": figures_csv(comparison),
             "disagreements.csv": disagreements_csv(comparison),
         }
