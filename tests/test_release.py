@@ -7,15 +7,10 @@ from support import ROOT, new_process, python
 
 from whowhen import Step, Trajectory, read_logs
 from whowhen.models.adapters.classifier import load_adapter
-from whowhen.recipe.settings import check_recipe
 from whowhen.recipe.stored import restore_recipe
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.runtime.bundled import RELEASED
 from whowhen.strategies import search
-
-
-def metrics(folder):
-    return json.loads((ROOT / "eval" / "results" / folder / "metrics.json").read_text())
 
 
 def deciding(recipe):
@@ -63,17 +58,6 @@ def test_general_comes_from_its_recipe_and_never_saw_the_set_without_a_licence()
         "tau-retail",
     }
     assert (manifest["logs"], manifest["model_labelled_logs"]) == (184 + 48 + 29 + 116, 116)
-
-
-def test_the_released_adapter_is_small_and_comes_from_the_measured_recipe_and_data():
-    assert sum(path.stat().st_size for path in RELEASED["classifier-cpu"].iterdir()) < 10_000_000
-    manifest, measured = (
-        json.loads((RELEASED["classifier-cpu"] / "whowhen.json").read_text()),
-        metrics("classifier-cpu"),
-    )
-    for recipe, changes in ((manifest["recipe"], []), (measured["recipe"], ["protocol.seeds=[0,1,2]"])):
-        assert deciding(check_recipe(recipe, "stored")) == deciding(load_recipe("classifier-cpu", changes))
-    assert (manifest["logs"], manifest["data_hash"]) == (184, measured["data"]["hash"])
 
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):

@@ -38,18 +38,6 @@ def test_the_readme_shows_the_committed_figures_on_who_and_when():
         assert f"| {cells[0]} | {cells[1]} |" in (ROOT / "README.md").read_text()
 
 
-def test_classifier_cpus_card_shows_the_committed_figures():
-    readme, systems = (RELEASED["classifier-cpu"] / "README.md").read_text(), {}
-    for row in metrics("classifier-cpu")["rows"]:
-        if row["strategy"] in (None, "all_at_once"):
-            cell = f"{100 * row['agent_accuracy']:.1f} / {100 * row['step_accuracy']:.1f}"
-            systems.setdefault(row["system"].replace("_", " "), []).append(cell)
-    assert len(systems) == 5
-    for system, cells in systems.items():
-        (line,) = re.findall(rf"^\| \**{system}.*", readme, re.MULTILINE)
-        assert line.endswith(f"| {' | '.join(cells)} |")
-
-
 @pytest.mark.parametrize("folder", RESULTS, ids=lambda folder: folder.name)
 def test_committed_figures_are_those_of_the_committed_table(folder):
     assert result_text(read_metrics(folder)) == (folder / "table.md").read_text()
@@ -57,17 +45,24 @@ def test_committed_figures_are_those_of_the_committed_table(folder):
         assert not re.search('"(reason|evidence)":', path.read_text())  # they can quote the data
 
 
+def test_every_committed_file_is_cited_and_stored_once():
+    page, results = (ROOT / "docs" / "results.md").read_text(), ROOT / "eval" / "results"
+    assert set(re.findall(r"eval/results/([\w.-]+)", page)) == {path.name for path in results.iterdir()}
+    contents = [path.read_bytes() for path in results.glob("*/*.*")]
+    assert len(contents) == len(set(contents))
+
+
+def check_tables(real_data, *options):
+    return python(ROOT / "scripts" / "check_tables.py", *options, WHOWHEN_DATA=str(real_data)).ok().out
+
+
 def test_the_headline_tables_follow_from_the_committed_predictions(real_data):
-    script = [ROOT / "scripts" / "check_tables.py", ROOT / "eval" / "results"]
-    checked = python(*script, "--only", "who-and-when", WHOWHEN_DATA=str(real_data)).ok().out
-    assert checked == "general-who-and-when: 1 checked\n/tmp/who-and-when: 2 checked\n"
+    checked = check_tables(real_data, "--only", "who-and-when")
+    assert checked == "general-who-and-when: done\n/tmp/who-and-when: done\n"
 
 
 @pytest.mark.slow
 def test_every_committed_table_follows_from_the_committed_predictions(real_data):
-    script = [ROOT / "scripts" / "check_tables.py", ROOT / "eval" / "results"]
-    checked = python(*script, WHOWHEN_DATA=str(real_data)).ok().out
-    assert "ablation: 3 checked" in checked and "comparison: 1 checked" in checked
-    assert not (real_data / "agenterrorbench").exists() or all(
-        f"{folder.name}: 1 checked" in checked for folder in RESULTS
-    )
+    checked = check_tables(real_data)
+    assert "/tmp/fused: done" in checked
+    assert "left out" not in checked or not (real_data / "agenterrorbench").exists()

@@ -2,10 +2,13 @@ import csv
 import json
 
 import pytest
-from support import marked_records, plain_log, whowhen, write_rows
+from support import marked_records, plain_log, record, whowhen, write_rows
 
+import whowhen as api
 from whowhen import Attribution
 from whowhen.evaluation import breakdowns
+
+BASELINES = ["random", "commonest_step", "last_agent_step", "own_best_constant", "structure_ranker"]
 
 
 def pairs(*cases):
@@ -61,10 +64,10 @@ def test_a_report_compares_on_shared_logs_and_keeps_cited_figures_apart(server, 
 
     (subset,) = json.loads((tmp_path / "out" / "report.json").read_text())["subsets"]
     rows = {row["system"]: row for row in subset["rows"]}
-    assert list(rows) == ["random", "commonest step", "structure ranker", "mute.jsonl", "judge"]
+    assert list(rows) == [*BASELINES, "mute.jsonl", "judge"]
     assert {row["n"] for row in rows.values()} == {6}
-    (test,) = [test for test in subset["tests"] if test["against"] == "mute.jsonl"]
-    assert (test["system"], test["gain"], test["p"]) == ("judge", 1, pytest.approx(0.25, abs=0.02))
+    gain = rows["judge"]["step_gain_over"]["mute.jsonl"]
+    assert (gain["gain"], gain["p"]) == (1, pytest.approx(0.25, abs=0.02))
     measured, cited = page.split("## Published figures")
     assert "GPT-4o" in cited and "GPT-4o" not in measured and "Cited, not measured" in cited
     assert r"\$\\frac\$\|\<b\>\[x\](y)" in measured
@@ -84,9 +87,9 @@ def test_baselines_that_saw_the_logs_are_never_used(server, adapter, data, tmp_p
     report = json.loads((tmp_path / "out" / "report.json").read_text())
     assert [source["baselines"] for source in report["sources"]] == [False, True]
     seen, fair = (
-        json.loads((tmp_path / n / "metrics.json").read_text())["rows"][2] for n in ("seen", "judge")
+        json.loads((tmp_path / n / "metrics.json").read_text())["rows"][4] for n in ("seen", "judge")
     )
-    assert report["subsets"][0]["rows"][2]["step_accuracy"] == fair["step_accuracy"] < seen["step_accuracy"]
+    assert report["subsets"][0]["rows"][4]["step_accuracy"] == fair["step_accuracy"] < seen["step_accuracy"]
 
 
 def report(out, data, *results):
@@ -105,12 +108,12 @@ def test_the_order_of_results_changes_no_baseline_and_no_gain(server, adapter, t
     seen = []
     for order in (["elsewhere", "judge"], ["judge", "elsewhere"]):
         page, subset = report(tmp_path / f"{order[0]}-first", data, *(tmp_path / name for name in order))
-        baselines = [row for row in subset["rows"] if row["baseline"]]
-        gains = {(t["system"], t["against"]): t for t in subset["tests"] if t["against"] not in order}
+        baselines, results = subset["rows"][:5], subset["rows"][5:]
+        gains = {(row["system"], name): row["step_gain_over"][name] for row in results for name in BASELINES}
         seen.append((baselines, gains))
-        assert (baselines[1]["system"], baselines[1]["step_accuracy"]) == ("commonest step", 1)
+        assert (baselines[1]["system"], baselines[1]["step_accuracy"]) == ("commonest_step", 1)
         assert "commonest step from judge" in page
-    assert seen[0] == seen[1] and len(seen[0][1]) == 4
+    assert seen[0] == seen[1] and len(seen[0][1]) == 10
 
 
 def test_a_report_lists_disagreements_and_writes_inert_latex_and_csv(tmp_path):
@@ -133,7 +136,10 @@ def test_a_report_lists_disagreements_and_writes_inert_latex_and_csv(tmp_path):
     latex = (tmp_path / "out" / "report.tex").read_text()
     assert r"\textit{R\&D\_1 \textbackslash{}input\{x\} (6 logs)}" in latex
     assert r"unnamed & 100\% & 100.0 (29--100) & 100.0 (29--100) \\" in latex
-    whowhen("report", f"random={results[1]}", "--data", data, "--out", tmp_path / "no").refused("two rows")
+    for name in ("random", "last agent step", "commonest_step"):
+        whowhen("report", f"{name}={results[1]}", "--data", data, "--out", tmp_path / "no").refused(
+            "two rows"
+        )
 
 
 def test_pooled_subsets_get_a_section_without_the_others(tmp_path):
@@ -149,3 +155,42 @@ def test_pooled_subsets_get_a_section_without_the_others(tmp_path):
         8,
         0.5,
     )
+
+
+def test_every_command_shows_every_baseline_and_leads_with_the_strongest(tmp_path):
+    """The labels are the last step in 9 of 12 logs, at no constant place from the start."""
+    records = []
+    for number in range(12):
+        history = [{"name": "Coder", "content": "Work."}] * (3 + number)
+        step = len(history) - 1 if number % 4 else 0
+        name = f"task {number}"
+        records.append(record(question_ID=name, question=name, history=history, mistake_step=step))
+    data = write_rows(tmp_path / "logs.jsonl", records)
+    # A file may name any strategy, and none of its code is run.
+    right = [{"id": r["question_ID"], "step": r["mistake_step"], "strategy": "py:absent:f"} for r in records]
+    given = write_rows(tmp_path / "right.jsonl", right)
+
+    scored = api.score(given, data)
+    page, subset = report(tmp_path / "out", data, f"predictions={given}")
+    assert [row.system for row in scored.rows] == [*BASELINES, "predictions"]
+    assert scored.rows[2].step_accuracy == 0.75
+    assert all(
+        row.record().items() <= own.items() for row, own in zip(scored.rows, subset["rows"], strict=True)
+    )
+    headline = "predictions leads the strongest baseline, the last agent step, but only within noise: +25.0"
+    assert headline in scored.table and scored.table.partition("\n\nPercent")[0] in page
+
+    *_, row = csv.DictReader((tmp_path / "out" / "report.csv").read_text().splitlines())
+    assert (row["strongest_baseline"], row["gain_over_last_agent_step"]) == ("last_agent_step", "0.25")
+    latex = (tmp_path / "out" / "report.tex").read_text()
+    assert "predictions & last agent step (strongest baseline) & +25.0 (" in latex
+
+    evaluated = api.evaluate("evidence", data, strategies="all_at_once")
+    assert [row.system for row in evaluated.rows] == [*BASELINES, "evidence"]
+
+
+def test_the_own_best_constant_is_never_the_strongest_baseline(tmp_path):
+    data = write_rows(tmp_path / "logs.jsonl", [record(question_ID=name, question=name) for name in "ab"])
+    *_, constant, ours = api.score([{"id": name, "step": 1} for name in "ab"], data).rows
+    assert (constant.system, constant.step_accuracy) == ("own_best_constant", 1)
+    assert (ours.strongest_baseline, ours.step_gain_over["random"].gain) == ("random", pytest.approx(2 / 3))

@@ -7,7 +7,7 @@ from whowhen import Attribution
 from whowhen.evaluation.baselines import commonest_step
 from whowhen.evaluation.metrics import mean_with_interval, paired_gain
 from whowhen.evaluation.predictions import Prediction
-from whowhen.evaluation.scoring import chance, step_gain
+from whowhen.evaluation.scoring import chance, step_hits
 
 
 @pytest.fixture
@@ -98,9 +98,13 @@ def test_a_gain_is_paired():
             for n, log in enumerate(logs)
         ]
 
-    same = step_gain(right_on(20), right_on(20), logs)
+    def gain_over_half(count):
+        hits = zip(step_hits(right_on(count), logs), step_hits(right_on(20), logs), strict=True)
+        return paired_gain([ours - theirs for ours, theirs in hits], [log.task_id for log in logs])
+
+    same = gain_over_half(20)
     assert (same.gain, same.interval, same.p) == (0, pytest.approx([-0.0881, 0.0881], abs=1e-4), 1)
-    gain = step_gain(right_on(26), right_on(20), logs)
+    gain = gain_over_half(26)
     assert gain.gain == 0.15 and gain.interval[0] > 0
 
 

@@ -89,7 +89,7 @@ def test_a_learning_curve_tests_only_the_tasks_that_each_draw_left(recipe, data,
     rescored = whowhen("score", out, "--data", data).ok()
     assert rescored.out == table and "no prediction" not in rescored.err
     page = whowhen("report", f"mine={out}", "--data", data, "--out", tmp_path / "report").ok().out
-    assert "4 labels |" in page and "| mine over commonest step" in page
+    assert "4 labels |" in page and "| mine over it" in page
     for labels, cause in ((24, "no task to test on"), (2, "Raise protocol.labels")):
         whowhen("run", recipe, "--data", data, "--dry-run", f"protocol.labels={labels}").refused(cause)
 

@@ -59,17 +59,16 @@ def test_without_results_or_a_licence_the_card_claims_neither(card, adapter):
 
 
 def test_the_released_adapters_card_has_the_committed_figures(hub, base_model, tmp_path):
-    released = shutil.copytree(ROOT / "checkpoints" / "classifier-cpu", tmp_path / "released")
+    released = shutil.copytree(ROOT / "checkpoints" / "general", tmp_path / "released")
     repo = hub.add(manifest(released)["recipe"]["model"], base_model)  # for a tokenizer
     repo.commits[manifest(released)["base_revision"]] = repo.files
     results = ROOT / "eval" / "results"
     command = ("publish", released, "--repo", "me/finder", "--license", "MIT", "--results")
-    whowhen(*command, results / "shuffled-text").refused("shuffle_text", "a control")
-    assert whowhen(*command, results / "classifier-cpu").ok().err == ""
+    assert whowhen(*command, results / "general-who-and-when").ok().err == ""
     own = ModelCard(hub.repos["me/finder"].files["README.md"].decode())
     assert (own.data.base_model, own.data.license) == ("HuggingFaceTB/SmolLM2-135M-Instruct", "mit")
     assert own.data.datasets == ["Kevin355/Who_and_When"] and "Who_and_When) | MIT |" in own.text
-    rows = json.loads((results / "classifier-cpu" / "metrics.json").read_text())["rows"]
+    rows = json.loads((results / "general-who-and-when" / "metrics.json").read_text())["rows"]
     assert [(r.dataset_config, r.metric_name, r.metric_value) for r in own.data.eval_results] == [
         (
             row["subset"],
@@ -80,7 +79,7 @@ def test_the_released_adapters_card_has_the_committed_figures(hub, base_model, t
         if row["system"] == "classifier"
         for what in ("agent", "step")
     ]
-    for line in (results / "classifier-cpu" / "table.md").read_text().splitlines():
+    for line in (results / "general-who-and-when" / "table.md").read_text().splitlines():
         assert line in own.text  # the protocol, and every baseline
     assert "the recipe, not these weights" in own.text and "that paper's annotators" in own.text
 
@@ -123,6 +122,7 @@ def test_a_run_of_another_recipe_or_other_data_is_refused(hub, publish, adapter,
     [
         ("run.json", lambda own: own.update(base_model="0" * 16), "key base_model"),
         ("metrics.json", lambda own: own["recipe"]["lora"].update(r=64), "recipe.lora.r: is 64"),
+        ("metrics.json", lambda own: own["recipe"]["protocol"].update(shuffle_text=True), "a control"),
         ("metrics.json", lambda own: own.pop("rows"), "key rows"),
     ],
 )

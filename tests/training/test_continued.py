@@ -5,11 +5,11 @@ import json
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import ROOT, manifest, marked_records, whowhen, write_rows
+from support import manifest, marked_records, whowhen, write_rows
 
 from whowhen import read_logs
 from whowhen.data.corpus import data_hash
-from whowhen.models.adapters.manifest import adapter_hash, read_manifest
+from whowhen.models.adapters.manifest import adapter_hash
 
 GRPO = ("grpo.max_steps=1", "grpo.max_completion_length=2", "grpo.num_generations=2")
 UNTRAINED = "training.num_train_epochs=0"
@@ -101,15 +101,3 @@ def test_a_control_is_not_published_by_way_of_continuing_it(train, tmp_path):
     (control / "whowhen.json").write_text(json.dumps(record))
     continued = train(marked_records(2), "--from", control, *GRPO)
     publish(continued, tmp_path / "staged").refused("shuffle_text", "a control")
-
-
-def test_the_committed_grpo_record_names_the_logs_of_both_trainings():
-    results = ROOT / "eval" / "results"
-    ours, released = read_manifest(results / "grpo"), read_manifest(ROOT / "checkpoints" / "classifier-cpu")
-    data = json.loads((results / "classifier-cpu" / "metrics.json").read_text())["data"]
-    assert (ours.logs, ours.data_hash) == (184, data["hash"])
-    assert (ours.step_counts, ours.task_marks) == (released.step_counts, released.task_marks)
-    held_out = json.loads((results / "generator-cpu" / "metrics.json").read_text())["data"]["logs"]
-    (earlier,) = ours.earlier
-    assert earlier.logs == 184 - held_out == ours.examples["which_step"]
-    assert (earlier.recipe["grpo"]["max_steps"], ours.recipe["grpo"]["max_steps"]) == (0, len(ours.rewards))

@@ -33,7 +33,7 @@ def mixed(tmp_path_factory):
 def test_it_reports_an_estimate_and_then_trains_on_everything(specialist, data, tmp_path):
     command = ("train", specialist, "--data", data, "--out", tmp_path / "model")
     out = whowhen(*command).ok().out
-    assert "5 folds grouped by task" in out and "it beats the commonest step: +" in out
+    assert "5 folds grouped by task" in out and "beats the strongest baseline" in out
     assert manifest(tmp_path / "model")["logs"] == 24
     whowhen("run", specialist, "--data", data, "--out", tmp_path / "run").ok()
     assert read_rows(tmp_path / "model/estimate/predictions.jsonl") == read_rows(
@@ -51,7 +51,7 @@ def test_it_says_when_a_constant_is_as_good(specialist, tmp_path):
     rows = [row | {"mistake_step": 0, "mistake_agent": None} for row in marked_records(4)]
     data = write_rows(tmp_path / "logs.jsonl", rows)
     out = whowhen("train", specialist, "--data", data, "--out", tmp_path / "model").ok().out
-    assert "4 folds" in out and "does NOT beat the commonest step" in out
+    assert "4 folds" in out and "does NOT beat the strongest baseline" in out
 
 
 def test_too_few_tasks_give_a_model_and_a_warning(specialist, tmp_path):

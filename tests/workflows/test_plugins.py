@@ -70,7 +70,7 @@ def test_the_command_and_the_function_give_the_same_figures_beside_the_baselines
     table = whowhen("eval", "--model", "py:mine:last_step", "--data", data, "--out", "out").ok().out
     result, logs = package.evaluate(last_step, data), package.read_logs(data)
     stored = json.loads(Path("out/metrics.json").read_text())
-    assert [row.system for row in result.rows[:3]] == ["random", "commonest_step", "structure_ranker"]
+    assert {"random", "commonest_step", "structure_ranker"} < {row.system for row in result.rows}
     assert [row.record() | {"system": 0} for row in result.rows] == [
         row | {"system": 0} for row in stored["rows"]
     ]
