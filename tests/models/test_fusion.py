@@ -126,7 +126,7 @@ def test_eval_shows_both_parts_and_asks_again_after_an_outage(server, logs, tmp_
     server.reply, server.requests = perfect, []
     table = whowhen(*command).ok().out
     assert len(server.requests) == 2 and "INCOMPLETE" not in table
-    assert "over own model" in table and "over judge" in table and "against the tokens paid" in table
+    assert "\n| own model" in table and "\n| judge" in table and "against the tokens paid" in table
     assert whowhen("score", out, "--data", logs).ok().out == table and (out / "asking.png").exists()
     assert [row["step"] for row in read_rows(out / "own_model.jsonl")] == [
         r["step"] for r in own_answers(logs)

@@ -128,9 +128,8 @@ def entries_in(section: Section, entries: Sequence[Entry]) -> list[Entry]:
     """Choose and order the entries of one table: the guesses, then a block for each strategy."""
     logs = section.logs
     entries = [replace(entry, predictions=section.of(entry.predictions)) for entry in entries]
-    entries = [
-        entry for entry in entries if entry.predictions
-    ]  # a part can exist at only some points of a curve
+    # In a learning curve, a part of the model can be missing at some points.
+    entries = [entry for entry in entries if entry.predictions]
 
     def strongest(offered: Sequence[Entry]) -> list[Entry]:
         # Several results can bring a baseline. Neither their order nor a weak one may flatter a gain.
