@@ -34,7 +34,7 @@ def test_the_manuals_method_gets_a_table_beside_the_baselines(capsys, tmp_path, 
     out = capsys.readouterr().out
     assert (
         "py:mine:longest_step" in out
-        and "over structure ranker" in out
+        and "the strongest baseline" in out
         and out.splitlines()[-1].startswith("72 ")
     )
 
