@@ -1,4 +1,4 @@
-# A classifier for the two systems of Who&When, released under this name. Every key: docs/recipes.md
+# A classifier for the two systems of Who&When, sized for two cores. Every key: docs/recipes.md
 kind: classifier
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 data: who-and-when
@@ -12,8 +12,6 @@ input:
 
 head:
   layers: [10, 15, 20]
-  word_overlap: true
-  context_size: 8
 
 lora:
   last_layers: 4

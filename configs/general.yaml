@@ -5,7 +5,6 @@ data: [who-and-when, tau-retail, agent-error-bench, tau-airline]
 labels: eval/labels/tau-airline.labels.jsonl  # model-labelled
 
 head:
-  signals: true
   text_penalties: [1000, 3000, 10000]
   structure_penalties: [10, 30]
 

@@ -24,8 +24,8 @@ from transformers import AutoModel, AutoModelForTokenClassification
 
 import whowhen
 from whowhen.models.adapters.classifier import Adapter, load_adapter
-from whowhen.models.adapters.manifest import read_manifest, stored_recipe
-from whowhen.models.adapters.model_names import locate
+from whowhen.models.manifest import read_manifest, stored_recipe
+from whowhen.models.manifest import locate
 from whowhen.models.backbone.base_model import load_decoder, load_tokenizer
 from whowhen.models.backbone.state_cache import StateCache
 from whowhen.models.budget import Cutter

@@ -36,7 +36,7 @@ from transformers import (
     Qwen2Config,
 )
 
-from whowhen.models.adapters.manifest import read_manifest
+from whowhen.models.manifest import read_manifest
 from whowhen.models.backbone.decoder import Backbone
 from whowhen.models.backbone.kernels import use_fused_attention
 from whowhen.models.backbone.packing import packed_attention

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import whowhen
 from whowhen.models.adapters.classifier import load_adapter
-from whowhen.models.adapters.model_names import locate
+from whowhen.models.manifest import locate
 from whowhen.models.backbone.state_cache import StateCache
 from whowhen.recipe.hardware import device_and_dtype
 from whowhen.recipe.settings import Hardware

@@ -11,7 +11,7 @@ import typer
 
 from whowhen.data.sources import read_corpus
 from whowhen.models.adapters.attributor import Options, open_model
-from whowhen.models.adapters.model_names import locate
+from whowhen.models.manifest import locate
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.records import Excerpt
 

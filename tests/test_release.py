@@ -7,7 +7,8 @@ from support import ROOT, new_process, python
 
 from whowhen import Step, Trajectory, read_logs
 from whowhen.models.adapters.classifier import load_adapter
-from whowhen.recipe.stored import restore_recipe
+from whowhen.recipe.settings import check_recipe
+from whowhen.stored.recipes import restore_recipe
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.runtime.bundled import RELEASED
 from whowhen.strategies import search

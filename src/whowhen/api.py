@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
-from os import PathLike, fspath
+from os import fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from whowhen import plugins
 from whowhen.data import injection
@@ -17,46 +17,22 @@ from whowhen.evaluation.figures import Gain as Gain
 from whowhen.evaluation.figures import Row as Row
 from whowhen.logs import writing
 from whowhen.logs.read_options import ReadOptions
-from whowhen.masking.runs import Masking, Wanted
-from whowhen.models.adapters.attributor import Attributor, Options
-from whowhen.models.adapters.model_names import ModelName
-from whowhen.models.chat.completions import Sampling
-from whowhen.models.chat.ledger import Ledger
+from whowhen.models.load import load
+from whowhen.models.model import Model as Model
+from whowhen.models.options import Folder, Keywords, ModelName, Options, Plugin, as_path
 from whowhen.recipe import hardware as machine
 from whowhen.records import Attribution, Trajectory
 from whowhen.reports.patterns import Pattern as Pattern
-from whowhen.strategies import strategy_name
 from whowhen.workflows import evaluate as evaluating
 from whowhen.workflows import label as labelling
 from whowhen.workflows import patterns as finding
 from whowhen.workflows import run as running
 from whowhen.workflows import score as scoring
 from whowhen.workflows import train as training
+from whowhen.workflows.attribute import gather_requests
 from whowhen.workflows.label import Labelled as Labelled
-from whowhen.workflows.models import Plugin, ask, gather_requests, load_strategy, open_asked, require_remote
 from whowhen.workflows.results import Result as Result
 from whowhen.workflows.results import Trained as Trained
-
-Folder = str | PathLike[str]
-
-
-class Model:
-    """What `load_model` returns. Use each one from one thread at a time."""
-
-    def __init__(self, _opened: Attributor, *_given: object) -> None:
-        self._opened = _opened
-        self._functions: list[plugins.Function] = [own for own in _given if callable(own)]
-
-    def attribute(self, log: Trajectory, strategy: Plugin = "all_at_once") -> Attribution:
-        """Name the agent and the step that made this run fail."""
-        if not isinstance(log, Trajectory):
-            raise TypeError(
-                f"log should be one Trajectory from whowhen.read_logs, not a {type(log).__name__}"
-            )
-        plugins.require_distinct(self._functions, strategy)
-        for function in self._functions:
-            plugins.load(function)  # another of the same name may have been loaded since
-        return self._opened.attribute(log, load_strategy(strategy))
 
 
 def read_logs(
@@ -68,7 +44,7 @@ def read_logs(
     kinds: Mapping[str, str] | None = None,
     outcome: str | None = None,
 ) -> list[Trajectory]:
-    """The logs in a file, a folder or a named data set, or in messages or runs that are in memory.
+    """Read the logs in a file, a folder or a named data set, or in messages or runs that are in memory.
 
     `format` overrides recognition, `labels` names a labels file, `agents` maps old names to new ones,
     `kinds` maps names to "agent", "tool", "user" or "system", and `outcome` is "KEY" or "KEY=VALUE".
@@ -96,7 +72,7 @@ def inject(
     per_run: int = injection.PER_RUN,
     seed: int = 0,
 ) -> list[Trajectory]:
-    """Synthetic, labelled failures from the successful runs among `logs`.
+    """Make synthetic, labelled failures from the successful runs among `logs`.
 
     `replay(log, first_steps)` runs the log's task again from those steps. It returns the whole new run, with
     `succeeded` set. A fault is then kept only if the replay fails with it and succeeds without it.
@@ -116,56 +92,27 @@ def confirm(log: Trajectory, step: int, correction: str, replay: Replay) -> bool
     return failure_at(replay, log, step, suspect, replace(suspect, content=correction)) is not None
 
 
-def _ledger(replies: Folder | Iterable[Folder], batch: Folder | None = None) -> Ledger:
-    files = [replies] if isinstance(replies, str | PathLike) else replies
-    return Ledger(_path(batch), [Path(file).expanduser() for file in files])
-
-
-def load_model(
-    model: ModelName = None,
-    *,
-    show_answer: bool | None = None,
-    reasons: bool | None = None,
-    template: Plugin | None = None,
-    temperature: float | None = None,
-    reasoning_effort: str | None = None,
-    samples: int = 1,
-    replies: Folder | Iterable[Folder] = (),
-    mask: Wanted = True,
-    judge: ModelName = None,
-    ask_below: float | None = None,
-) -> Model:
+def load_model(model: ModelName = None, **options: Unpack[Keywords]) -> Model:
     """Load a folder, a Hub id, "openai:NAME" or your own method. The default is "general".
 
     A `judge`'s ranking is fused with its scores: for every log, or where its best score is under `ask_below`.
     """
-    plugins.require_distinct(model, template, judge)
-    sampling = Sampling(temperature, reasoning_effort, samples)
-    asked = ask(
-        model,
-        (),
-        Options(show_answer, reasons, sampling=sampling, ledger=_ledger(replies), masking=Masking.of(mask)),
-        template,
-        judge=judge,
-        ask_below=ask_below,
-    )
-    require_remote(asked)
-    return Model(open_asked(asked), model, template, judge)
+    loaded = load(model, Options.of(**options))
+    loaded.open()
+    return loaded
 
 
 @cache
-def _released_model() -> Model:
-    return load_model()
+def _default_model() -> Model:
+    return load(None)
 
 
 def attribute(
     log: Trajectory, model: Model | ModelName = None, strategy: Plugin = "all_at_once"
 ) -> Attribution:
     """Attribute one log. A named model is loaded on each call, so for many logs use `load_model`."""
-    if isinstance(strategy, str):
-        strategy_name(strategy)  # a slip is refused before the model is loaded
     if not isinstance(model, Model):
-        model = _released_model() if model is None else load_model(model)
+        model = _default_model() if model is None else load(model)
     return model.attribute(log, strategy)
 
 
@@ -175,37 +122,15 @@ def write_batch(
     path: Folder,
     *,
     strategy: Plugin = "all_at_once",
-    show_answer: bool | None = None,
-    reasons: bool | None = None,
-    template: Plugin | None = None,
-    temperature: float | None = None,
-    reasoning_effort: str | None = None,
-    samples: int = 1,
-    replies: Folder | Iterable[Folder] = (),
-    mask: Wanted = True,
-    judge: ModelName = None,
-    ask_below: float | None = None,
+    **options: Unpack[Keywords],
 ) -> list[Path]:
     """Write the requests that have no reply yet as OpenAI batch files, and return those. Nothing is sent.
 
     `load_model` and `evaluate` take the batch's output as `replies`.
     """
-    sampling, ledger = Sampling(temperature, reasoning_effort, samples), _ledger(replies, path)
-    asked = ask(
-        model,
-        [strategy],
-        Options(show_answer, reasons, sampling=sampling, ledger=ledger, masking=Masking.of(mask)),
-        template,
-        judge=judge,
-        ask_below=ask_below,
-    )
-    require_remote(asked)
-    gather_requests(asked, _listed(logs))
-    return ledger.settle()
-
-
-def _path(folder: Folder | None) -> Path | None:
-    return None if folder is None else Path(folder).expanduser()
+    loaded = load(model, Options.of(path, **options))
+    gather_requests(loaded, _listed(logs), loaded.strategies([strategy]))
+    return loaded.options.ledger.settle()
 
 
 def label(
@@ -215,16 +140,8 @@ def label(
     out: Folder,
     model: ModelName = "evidence",
     review: int = labelling.REVIEW,
-    show_answer: bool | None = None,
-    reasons: bool | None = None,
-    template: Plugin | None = None,
-    cache: Folder | None = None,
-    temperature: float | None = None,
-    reasoning_effort: str | None = None,
-    samples: int = 1,
     batch: Folder | None = None,
-    replies: Folder | Iterable[Folder] = (),
-    mask: Wanted = True,
+    **options: Unpack[Keywords],
 ) -> Labelled:
     """Add the teacher's label of each failed run to the labels file `out`, unless it is there already.
 
@@ -232,15 +149,12 @@ def label(
     """
     if review < 0:
         raise InputError(f"review is {review}. Pass 0 or more.")
-    plugins.require_distinct(teacher, model, template)
-    sampling, ledger = Sampling(temperature, reasoning_effort, samples), _ledger(replies, batch)
-    options = Options(
-        show_answer, reasons, cache=_path(cache), sampling=sampling, ledger=ledger, masking=Masking.of(mask)
-    )
-    asked, path = ask(teacher, ["ranked"], options, template), Path(out).expanduser()
-    require_remote(asked)
+    if options.keys() & {"judge", "ask_below"}:
+        raise TypeError("label takes no judge or ask_below, because the teacher labels alone")
+    plugins.require_distinct(teacher, model, options)
+    loaded, path = load(teacher, Options.of(batch, **options)), Path(out).expanduser()
     return labelling.label(
-        asked, read_corpus(data, ReadOptions(second_labels=path)).logs, path, model, review
+        loaded, read_corpus(data, ReadOptions(second_labels=path)).logs, path, model, review
     )
 
 
@@ -251,27 +165,20 @@ def find_patterns(
     by: str | None = None,
     newest: str | int | None = None,
     strategy: Plugin = "all_at_once",
-    judge: ModelName = None,
-    ask_below: float | None = None,
-    cache: Folder | None = None,
-    mask: Wanted = True,
+    **options: Unpack[Keywords],
 ) -> list[Pattern]:
     """Group the failed runs by what went wrong, the largest group first. Labelled runs need no model.
 
     `by` is "day" or a key of `meta`. It compares each pattern's rate among all runs, so pass successes too.
     """
-    masking, logs = Masking.of(mask), read_corpus(data).logs
+    given, logs = Options.of(**options), read_corpus(data).logs
     values = finding.compared(logs, by, None if newest is None else str(newest))
-    if isinstance(model, Model):
-        if judge or ask_below is not None or cache:
-            raise TypeError("a loaded Model takes no judge, ask_below or cache. Pass the model's name")
-        answers = {log.id: model.attribute(log, strategy) for log in finding.unlabelled(logs)}
-    else:
-        plugins.require_distinct(model, strategy, judge)
-        options = Options(cache=_path(cache), masking=masking)
-        asked = ask(model, [strategy], options, judge=judge, ask_below=ask_below)
-        answers = finding.answers_for(asked, logs)
-    return finding.masked_patterns(logs, answers, values, masking)
+    if not isinstance(model, Model):
+        model = load(model, given)
+    elif others := [name for name, value in options.items() if name != "mask" and value is not None]:
+        raise TypeError(f"a loaded Model takes no {others[0]}. Pass the model's name")
+    answers = finding.answers_for(model, logs, model.strategies([strategy]))
+    return finding.masked_patterns(logs, answers, values, given.masking)
 
 
 def train(
@@ -288,7 +195,7 @@ def train(
     """Train one adapter on all of `data`. `settings` has dotted keys, and `start` is what --from is."""
     plugins.require_distinct(settings)
     experiment = running.Experiment(
-        fspath(recipe), data, settings or {}, hardware, cache=_path(cache), exclude=exclude
+        fspath(recipe), data, settings or {}, hardware, cache=as_path(cache), exclude=exclude
     )
     return training.train(experiment, Path(out).expanduser(), start)
 
@@ -307,9 +214,9 @@ def run(
     """Train and test a recipe under its protocol, in `out` or else runs/RECIPE."""
     plugins.require_distinct(settings)
     experiment = running.Experiment(
-        fspath(recipe), data, settings or {}, hardware, cache=_path(cache), exclude=exclude
+        fspath(recipe), data, settings or {}, hardware, cache=as_path(cache), exclude=exclude
     )
-    return running.run(experiment, _path(out), start)
+    return running.run(experiment, as_path(out), start)
 
 
 def evaluate(
@@ -320,33 +227,19 @@ def evaluate(
     strategies: Plugin | Iterable[Plugin] = (),
     fold: int | None = None,
     limit: int | None = None,
-    show_answer: bool | None = None,
-    reasons: bool | None = None,
-    template: Plugin | None = None,
-    hardware: str | None = None,
-    cache: Folder | None = None,
-    temperature: float | None = None,
-    reasoning_effort: str | None = None,
-    samples: int = 1,
-    replies: Folder | Iterable[Folder] = (),
-    mask: Wanted = True,
-    judge: ModelName = None,
-    ask_below: float | None = None,
+    **options: Unpack[Keywords],
 ) -> Result:
     """Test a model, or your function of an `Excerpt`, beside the baselines. Only `out` keeps files."""
     if isinstance(model, Model):
         raise TypeError("model should be what you gave load_model, not what it returned")
     wanted = [strategies] if isinstance(strategies, str) or callable(strategies) else list(strategies)
-    plugins.require_distinct(model, wanted, template, judge)
-    sampling, ledger = Sampling(temperature, reasoning_effort, samples), _ledger(replies)
-    options = Options(
-        show_answer, reasons, cache=_path(cache), sampling=sampling, ledger=ledger, masking=Masking.of(mask)
+    loaded = load(model, Options.of(**options))
+    names = loaded.strategies(wanted)
+    machine.start(loaded.options.machine)
+    result = evaluating.evaluate(
+        loaded, names, evaluating.select(read_corpus(data), fold, limit), as_path(out)
     )
-    asked = ask(model, wanted, options, template, hardware, judge=judge, ask_below=ask_below)
-    require_remote(asked)
-    machine.start(asked.machine)
-    result = evaluating.evaluate(asked, evaluating.select(read_corpus(data), fold, limit), _path(out))
-    ledger.settle(strict=False)
+    loaded.options.ledger.settle(strict=False)
     return result
 
 
@@ -358,5 +251,5 @@ def score(
     second_labels: Folder | None = None,
 ) -> Result:
     """Score a file, a `Result` or its folder, or a list of `Attribution` or of dicts with `id` and `step`."""
-    corpus = read_corpus(data, options := ReadOptions(second_labels=_path(second_labels)))
+    corpus = read_corpus(data, options := ReadOptions(second_labels=as_path(second_labels)))
     return scoring.score(predictions, corpus, strategy, read_second_labels(corpus, options)).result

@@ -112,14 +112,6 @@ class Injection:
     verified: bool
 
 
-@dataclass(frozen=True)
-class Successes:
-    """What the successful runs at hand did. None where there are too few to tell."""
-
-    numbers: frozenset[bytes] | None  # in runs of the same task
-    moves: frozenset[tuple[str, str]] | None  # each tool and the one called next, in runs of the same system
-
-
 @dataclass(frozen=True, kw_only=True)
 class Trajectory:
     """The log of one run. Logs that share a `task_id` always share a fold."""
@@ -138,7 +130,6 @@ class Trajectory:
     started: str | None = field(default=None, compare=False)  # ISO 8601
     # The run's other scalar keys. They can hold secrets and labels, so no model sees them.
     meta: Mapping[str, str | float | bool] = field(default_factory=dict, compare=False)
-    successes: Successes | None = field(default=None, compare=False, repr=False)  # worked out, never stored
     system: str | None = field(default=None, compare=False)  # the agent system, where that is not the subset
     blamed: str | None = field(default=None, compare=False)  # a label that names only the agent
     wrong_steps: tuple[int, ...] = field(default=(), compare=False)  # from labels on every step
@@ -198,12 +189,11 @@ class Excerpt:
     start: int = 0
     correct_answer: str | None = None
     error: str | None = None  # what ended the run; only with its last step
-    successes: Successes | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, log: Trajectory, show_answer: bool = False) -> "Excerpt":
         answer = log.correct_answer if show_answer else None
-        return cls(log.task, tuple(log.steps), 0, answer, log.error, log.successes)
+        return cls(log.task, tuple(log.steps), 0, answer, log.error)
 
     @property
     def end(self) -> int:

@@ -19,7 +19,7 @@ OUTSIDE, NOTHING_WRONG = "named a step outside the log", "the judge found that n
 @dataclass(frozen=True, kw_only=True)
 class Reply:
     reason: str | None = None
-    tokens: int = 0  # without those already counted since `begin`
+    tokens: int = 0  # without those that an earlier reply of this search counted
     reply_tokens: int | None = 0  # of `tokens`; None if not known
     unfamiliar: bool | None = None
     shortened: bool | None = None
@@ -48,8 +48,7 @@ class Verdict(Reply):
 
 
 class Judge(Protocol):
-    def begin(self) -> None:
-        """A new search starts, so nothing that was read before counts as reused."""
+    """Answers the questions of one search. Each search gets a new judge, so none can affect another."""
 
     def which_step(self, excerpt: Excerpt) -> Choice:
         """Which of these steps is the decisive error?"""
@@ -82,6 +81,16 @@ class Finding:
 
 def midpoint(lo: int, hi: int) -> int:
     return lo + (hi - lo) // 2
+
+
+def segments_towards(log: Excerpt, step: int) -> list[Excerpt]:
+    """Return the segments that a binary search shows on its way to this step."""
+    segments, lo, hi = [], log.start, log.end
+    while lo < hi:
+        segments.append(log.segment(lo, hi))
+        mid = midpoint(lo, hi)
+        lo, hi = (lo, mid) if step <= mid else (mid + 1, hi)
+    return segments
 
 
 def all_at_once(log: Excerpt, judge: Judge) -> Finding:
@@ -263,13 +272,20 @@ def strategy_name(text: str) -> str:
     return name
 
 
+def load_strategy(strategy: str | plugins.Function) -> str:
+    """Check a strategy that a user named or passed, import it if it is theirs, and return its name."""
+    if callable(strategy) or plugins.is_plugin(strategy):
+        return plugins.load(strategy)
+    return strategy_name(strategy)
+
+
 def ranking(step: int | None, scores: Sequence[float]) -> list[int]:
     """Every step: the answer first, then by score, then in the log's order."""
     return sorted(range(len(scores)), key=lambda index: (index != step, -scores[index]))
 
 
 def suspects_above(best: int, scores: Sequence[float], suspect_floor: float, start: int) -> list[int]:
-    """The answer, and the steps with at least `suspect_floor` times a uniform guess's probability."""
+    """Return the answer, and the steps with at least `suspect_floor` times a uniform guess's probability."""
     floor = suspect_floor / len(scores)
     return [start + i for i in ranking(best, scores) if i == best or scores[i] >= floor]
 
@@ -301,7 +317,6 @@ def search(log: Trajectory, judge: Judge, strategy: str, show_answer: bool = Fal
     strategy = strategy_name(strategy)
     if not log.steps:
         raise InputError(f"{log.id}: the log has no steps. Give it at least one.")
-    judge.begin()
     found = STRATEGIES.get(strategy, partial(_plugged_in, strategy))(Excerpt.of(log, show_answer), judge)
     last = found.replies[-1] if found.replies else Reply()
     grounds = [reply.evidence for reply in found.replies if reply.evidence is not None]

@@ -8,7 +8,7 @@ from support import python, whowhen, write_rows
 
 import whowhen as api
 from whowhen import Excerpt, Step, Trajectory
-from whowhen.models.adapters.manifest import read_manifest
+from whowhen.models.manifest import read_manifest
 from whowhen.models.signals.model import EvidenceJudge
 from whowhen.models.signals.successes import beside_successes
 from whowhen.models.signals.table import NAMES, Signals

@@ -8,7 +8,7 @@ from support import STRATEGIES, make_model, marked_records, plain_log, read_rows
 from whowhen import Step
 from whowhen.data.folds import assign_folds
 from whowhen.models.adapters.attributor import Options, open_model
-from whowhen.models.adapters.model_names import Location, locate
+from whowhen.models.manifest import Location, locate
 from whowhen.models.chat.local import LocalResponder
 from whowhen.models.chat.prompts import Question, prompt_for
 from whowhen.records import Excerpt

@@ -11,7 +11,7 @@ from support import marked_records, plain_log, read_rows, record, whowhen, write
 from whowhen import attribute, read_logs
 from whowhen.evaluation.predictions import read_predictions
 from whowhen.models.adapters.attributor import Options, open_model
-from whowhen.models.adapters.model_names import locate
+from whowhen.models.manifest import locate
 from whowhen.models.chat.ranking import read_ranking
 from whowhen.records import FAULTS
 from whowhen.strategies import spread

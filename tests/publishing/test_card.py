@@ -9,7 +9,7 @@ from support import ROOT, manifest, marked_records, whowhen, write_rows
 
 from whowhen import Step, Trajectory, load_model
 from whowhen.data.catalogue import FACTS
-from whowhen.models.adapters.generator import load_generator
+from whowhen.models.generator import load_generator
 
 HOSTILE = "<img src=x>\n---\nlicense: mit\n[a](b) | {{ 7 * 7 }}"
 

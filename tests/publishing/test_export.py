@@ -10,7 +10,7 @@ from support import TEMPLATE, python, record, whowhen, write_rows
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from whowhen import read_logs
-from whowhen.models.adapters.generator import load_generator
+from whowhen.models.generator import load_generator
 from whowhen.models.chat.prompts import Question, prompt_for
 from whowhen.records import Excerpt
 

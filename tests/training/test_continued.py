@@ -9,7 +9,7 @@ from support import manifest, marked_records, whowhen, write_rows
 
 from whowhen import read_logs
 from whowhen.data.corpus import data_hash
-from whowhen.models.adapters.manifest import adapter_hash
+from whowhen.models.manifest import adapter_hash, read_manifest
 
 GRPO = ("grpo.max_steps=1", "grpo.max_completion_length=2", "grpo.num_generations=2")
 UNTRAINED = "training.num_train_epochs=0"

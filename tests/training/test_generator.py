@@ -20,7 +20,7 @@ from support import (
 from transformers import AutoModelForCausalLM
 
 from whowhen import read_logs
-from whowhen.models.adapters.generator import load_generator
+from whowhen.models.generator import load_generator
 from whowhen.models.backbone.packing import packed_attention
 from whowhen.models.chat.local import LocalResponder
 from whowhen.recipe.settings import InputSettings, SftSettings

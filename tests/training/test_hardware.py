@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM
 from transformers.models.llama.modeling_llama import LlamaAttention
 
 from whowhen import read_logs
-from whowhen.models.adapters.generator import load_generator
+from whowhen.models.generator import load_generator
 from whowhen.models.backbone.decoder import Backbone
 from whowhen.recipe import hardware
 from whowhen.training.examples import answer_examples

@@ -45,7 +45,7 @@ def test_options_reach_their_trainers_in_a_process_that_sees_two_gpus(
     # Neither a recipe without such options nor a stored one with them imports a trainer.
     code = (
         "import sys, pathlib; from whowhen.recipe.yaml_files import *; load_recipe('grpo-qwen3-8b')\n"
-        "from whowhen.models.adapters.manifest import *; out = pathlib.Path(sys.argv[1])\n"
+        "from whowhen.models.manifest import *; out = pathlib.Path(sys.argv[1])\n"
         "stored = stored_recipe(out, read_manifest(out), None, None)\n"
         "print(stored.grpo.beta, {'trl', 'torch'} & set(sys.modules))"
     )

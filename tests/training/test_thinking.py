@@ -12,7 +12,7 @@ from support import STRATEGIES, manifest, marked_records, whowhen, write_rows
 from transformers import AutoTokenizer
 
 from whowhen import read_logs
-from whowhen.models.adapters.generator import load_generator
+from whowhen.models.generator import load_generator
 from whowhen.models.budget import Cutter
 from whowhen.models.chat.judge import ChatJudge
 from whowhen.models.chat.local import LocalResponder

@@ -6,7 +6,7 @@ import io
 import logging
 import os
 import sys
-from functools import partial
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
@@ -23,7 +23,7 @@ from whowhen.cli import (
     results,
     teaching,
 )
-from whowhen.cli.command import Command
+from whowhen.cli.command import Command, with_flag_groups
 from whowhen.errors import InputError
 from whowhen.reports.markup import printable
 from whowhen.runtime import ranks
@@ -31,25 +31,30 @@ from whowhen.runtime.output import checked_output
 from whowhen.runtime.write_faults import writing
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-_command = partial(app.command, cls=Command)
-_command("run")(experiments.run)
-_command("prepare")(experiments.prepare)
-_command("train")(experiments.train)
-_command("eval")(results.evaluate)
-_command("score")(results.score)
-_command("fuse")(results.fuse)
-_command("report")(results.report)
-_command("attribute")(logs.attribute)
-_command("patterns")(patterns.patterns)
-_command("label")(teaching.label)
-_command("show")(logs.show)
-_command("datasets")(data_sets.datasets)
-_command("inject")(injecting.inject)
-_command("publish")(publishing.publish)
-_command("export")(publishing.export)
+
+
+def _add(name: str, command: Callable[..., None], hidden: bool = False) -> None:
+    app.command(name, cls=Command, hidden=hidden)(with_flag_groups(command))
+
+
+_add("run", experiments.run)
+_add("prepare", experiments.prepare)
+_add("train", experiments.train)
+_add("eval", results.evaluate)
+_add("score", results.score)
+_add("fuse", results.fuse)
+_add("report", results.report)
+_add("attribute", logs.attribute)
+_add("patterns", patterns.patterns)
+_add("label", teaching.label)
+_add("show", logs.show)
+_add("datasets", data_sets.datasets)
+_add("inject", injecting.inject)
+_add("publish", publishing.publish)
+_add("export", publishing.export)
 # Reached through the launchers in eval/.
-_command("paper-inference", hidden=True)(paper_scripts.inference)
-_command("paper-evaluate", hidden=True)(paper_scripts.evaluate)
+_add("paper-inference", paper_scripts.inference, hidden=True)
+_add("paper-evaluate", paper_scripts.evaluate, hidden=True)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,10 +1,12 @@
 """Arguments that several commands share."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from whowhen.logs.read_options import ReadOptions
 from whowhen.strategies import STRATEGIES
 
 DATA_HELP = "A file, a folder, or a name from `whowhen datasets`."
@@ -40,8 +42,7 @@ ModelName = Annotated[
     typer.Option(
         "--model",
         metavar="MODEL",
-        help="general (default), evidence, classifier-cpu, an adapter, a chat model, openai:NAME or "
-        "py:MODULE:FUNCTION.",
+        help="general (default), evidence, an adapter, a chat model, openai:NAME or py:MODULE:FUNCTION.",
     ),
 ]
 Strategy = Annotated[
@@ -113,3 +114,15 @@ Outcome = Annotated[
         rich_help_panel=_READING,
     ),
 ]
+
+
+@dataclass(frozen=True)
+class ReadingFlags:
+    log_format: Format = None
+    labels: Labels = None
+    agents: Agents = None
+    kinds: Kinds = None
+    outcome: Outcome = None
+
+    def options(self) -> ReadOptions:
+        return ReadOptions.of(self.log_format, self.labels, self.agents, self.kinds, self.outcome)

@@ -1,5 +1,7 @@
 """Commands that follow a recipe."""
 
+import os
+import re
 from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,22 +11,17 @@ import typer
 from whowhen.cli.arguments import (
     DATA_HELP,
     RECIPE_HELP,
-    Agents,
     Cache,
     Exclude,
-    Format,
     HardwareName,
-    Kinds,
-    Labels,
     Out,
-    Outcome,
     Overrides,
+    ReadingFlags,
     RecipeData,
     RecipeName,
     Resumable,
 )
 from whowhen.errors import InputError
-from whowhen.logs.read_options import ReadOptions
 from whowhen.recipe.yaml_files import parse_overrides
 from whowhen.reports.markup import markdown
 from whowhen.reports.tables import verdicts
@@ -75,16 +72,12 @@ def run(
     dry_run: DryRun = False,
     cache: Cache = None,
     exclude: Exclude = None,
-    log_format: Format = None,
-    labels: Labels = None,
-    agents: Agents = None,
-    kinds: Kinds = None,
-    outcome: Outcome = None,
+    *,
+    reading: ReadingFlags,
 ) -> None:
     """Train and evaluate on held-out tasks or systems, and report."""
-    reading = ReadOptions.of(log_format, labels, agents, kinds, outcome)
     experiment = Experiment(
-        recipe_name, data, parse_overrides(overrides or ()), hardware_name, reading, cache, exclude
+        recipe_name, data, parse_overrides(overrides or ()), hardware_name, reading.options(), cache, exclude
     )
     if dry_run:
         trainings, plan = running.plan_run(experiment, start_name)
@@ -95,23 +88,27 @@ def run(
 
 
 def prepare(
-    data: Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)],
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="DATA... [KEY=VALUE]...",
+            help=f"{DATA_HELP} DATA:0.5 halves its weight. KEY=VALUE changes a setting of the recipe.",
+        ),
+    ],
     out: Out,
-    overrides: Overrides = None,
     recipe_name: Annotated[
         str, typer.Option("--recipe", metavar="RECIPE", help=RECIPE_HELP)
     ] = "classifier-cpu",
     exclude: Exclude = None,
-    log_format: Format = None,
-    labels: Labels = None,
-    agents: Agents = None,
-    kinds: Kinds = None,
-    outcome: Outcome = None,
+    *,
+    reading: ReadingFlags,
 ) -> None:
     """Write examples and folds. The folder then serves as DATA."""
-    reading = ReadOptions.of(log_format, labels, agents, kinds, outcome)
+    overrides = [own for own in arguments if re.match(r"[\w. ]+=", own) and not os.path.lexists(own)]
+    if not (data := [own for own in arguments if own not in overrides]):
+        raise InputError("DATA: missing. Name a file, a folder, or a set from `whowhen datasets`.")
     experiment = Experiment(
-        recipe_name, data, parse_overrides(overrides or ()), reading=reading, exclude=exclude
+        recipe_name, data, parse_overrides(overrides), reading=reading.options(), exclude=exclude
     )
     _print_counts(training.prepare(experiment, out))
 
@@ -126,16 +123,12 @@ def train(
     dry_run: DryRun = False,
     cache: Cache = None,
     exclude: Exclude = None,
-    log_format: Format = None,
-    labels: Labels = None,
-    agents: Agents = None,
-    kinds: Kinds = None,
-    outcome: Outcome = None,
+    *,
+    reading: ReadingFlags,
 ) -> None:
     """Train one adapter on all of DATA. The folder then serves as MODEL."""
-    reading = ReadOptions.of(log_format, labels, agents, kinds, outcome)
     experiment = Experiment(
-        recipe_name, data, parse_overrides(overrides or ()), hardware_name, reading, cache, exclude
+        recipe_name, data, parse_overrides(overrides or ()), hardware_name, reading.options(), cache, exclude
     )
     if dry_run:
         _print_plan(training.plan_training(experiment, start_name))

@@ -7,11 +7,10 @@ from typing import Annotated
 
 import typer
 
-from whowhen.cli.arguments import DATA_HELP, Agents, Format, Kinds, Labels, Outcome
+from whowhen.cli.arguments import DATA_HELP, ReadingFlags
 from whowhen.cli.reading import readable_logs
 from whowhen.data import injection
 from whowhen.errors import InputError
-from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.writing import require_new_file, write_logs
 from whowhen.reports.markup import markdown
 
@@ -25,15 +24,12 @@ def inject(
         int, typer.Option(min=1, metavar="N", help="Failures to make from each run, each at its own step.")
     ] = injection.PER_RUN,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Another seed gives other faults.")] = 0,
-    log_format: Format = None,
-    labels: Labels = None,
-    agents: Agents = None,
-    kinds: Kinds = None,
-    outcome: Outcome = None,
+    *,
+    reading: ReadingFlags,
 ) -> None:
     """Make synthetic, labelled failures from successful runs."""
     require_new_file(out)
-    with readable_logs([data], ReadOptions.of(log_format, labels, agents, kinds, outcome)) as logs:
+    with readable_logs([data], reading.options()) as logs:
         if not (made := injection.inject(logs, per_run, seed, None)):
             raise InputError(
                 f"{data}: no successful run has an agent's step that could take a fault. "

@@ -8,15 +8,15 @@ from typing import Annotated
 
 import typer
 
-from whowhen.cli import judges
+from whowhen.cli import model_flags
 from whowhen.data.sources import read_corpus
 from whowhen.errors import InputError
 from whowhen.evaluation.paper_files import block
-from whowhen.models.adapters.attributor import Options
+from whowhen.models.load import load
+from whowhen.models.options import Options
 from whowhen.runtime.files import make_folder, write_bytes
 from whowhen.runtime.progress import progress
-from whowhen.workflows.attribute import attribute
-from whowhen.workflows.models import ask, most_cost
+from whowhen.workflows.attribute import attribute, most_cost
 from whowhen.workflows.score import score
 
 logger = logging.getLogger(__name__)
@@ -58,35 +58,41 @@ def inference(
     max_tokens: Annotated[int, typer.Option("--max_tokens", min=1)] = 1024,
     device: Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")] = "auto",
     show_answer: Annotated[bool, typer.Option("--show-answer/--hide-answer")] = True,
-    reasons: judges.Reasons = None,
-    prompt_tokens: judges.PromptTokens = None,
-    concurrency: judges.Concurrency = Options.concurrency,
-    dry_run: judges.DryRun = False,
+    reasons: model_flags.Reasons = None,
+    prompt_tokens: model_flags.PromptTokens = None,
+    concurrency: model_flags.Concurrency = Options.concurrency,
+    dry_run: model_flags.DryRun = False,
 ) -> None:
     """Attribute each log in a folder, and write outputs/METHOD_MODEL_SUBSET.txt."""
     given = {"AZURE_OPENAI_ENDPOINT": azure_endpoint, "OPENAI_API_VERSION": api_version}
     given |= dict.fromkeys(("AZURE_OPENAI_API_KEY", "OPENAI_API_KEY"), api_key)
     os.environ.update({name: value.strip() for name, value in given.items() if value.strip()})
     options = Options(
-        show_answer, reasons, prompt_tokens, max_tokens, concurrency, hardware=_hardware(device)
+        show_answer=show_answer,
+        reasons=reasons,
+        prompt_tokens=prompt_tokens,
+        max_tokens=max_tokens,
+        concurrency=concurrency,
+        hardware=_hardware(device),
     )
-    asked, corpus = ask(model, [method], options), read_corpus(directory_path)
+    loaded = load(model, options)
+    strategies, corpus = loaded.strategies([method]), read_corpus(directory_path)
     if len(set(corpus.files.values())) < len(corpus.logs):
         raise InputError(
             f"{directory_path}: its logs have no file names of their own. Pass one subset's folder."
         )
     tag = _subset_tag(is_handcrafted, corpus.logs[0].subset)
     if dry_run:
-        judges.print_costs(most_cost(asked, corpus.logs))
+        model_flags.print_costs(most_cost(loaded, corpus.logs, strategies))
         return
-    path = Path("outputs") / re.sub(r"[^\w.-]", "_", f"{asked.strategies[0]}_{model}_{tag}.txt")
+    path = Path("outputs") / re.sub(r"[^\w.-]", "_", f"{strategies[0]}_{model}_{tag}.txt")
     if path.exists():
         raise InputError(f"{path}: already exists, and nothing is overwritten. Move it away.")
     if show_answer:
         logger.info(
             "The model is shown the correct answer, as in the paper's script. --hide-answer hides it."
         )
-    answers = progress(model, attribute(asked, [corpus.logs]), len(corpus.logs))
+    answers = progress(model, attribute(loaded, corpus.logs, strategies), len(corpus.logs))
     text = "".join(block(corpus.files[answer.id], answer) for _, answer in answers)
     options.ledger.settle()
     make_folder(path.parent)

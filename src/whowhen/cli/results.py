@@ -7,36 +7,28 @@ from typing import Annotated
 
 import typer
 
-from whowhen.cli import judges
+from whowhen.cli import model_flags
 from whowhen.cli.arguments import (
-    Agents,
-    Cache,
     Data,
-    Format,
-    HardwareName,
     Json,
-    Kinds,
-    Labels,
     ModelName,
     Out,
-    Outcome,
+    ReadingFlags,
     SecondLabels,
 )
+from whowhen.cli.model_flags import ModelFlags
 from whowhen.data.folds import STANDARD_FOLDS
 from whowhen.data.second_labels import read_second_labels
 from whowhen.data.sources import read_corpus
-from whowhen.logs.read_options import ReadOptions
-from whowhen.masking.runs import Masking
-from whowhen.models.adapters.attributor import Options
-from whowhen.models.chat.completions import Sampling
-from whowhen.models.chat.ledger import Ledger
+from whowhen.models.load import load
 from whowhen.recipe import hardware
+from whowhen.recipe.yaml_files import load_recipe
 from whowhen.runtime.files import require_unused
 from whowhen.strategies import USUAL_STRATEGIES
 from whowhen.workflows import evaluate as evaluating
 from whowhen.workflows import fuse as fusing
 from whowhen.workflows import score as scoring
-from whowhen.workflows.models import ask, gather_requests, most_cost, require_remote
+from whowhen.workflows.attribute import gather_requests, most_cost
 
 
 def evaluate(
@@ -68,63 +60,26 @@ def evaluate(
         str | None,
         typer.Option("--recipe", metavar="RECIPE", help="Fit logs for a prompted judge as this recipe does."),
     ] = None,
-    judge: judges.Judge = None,
-    ask_below: judges.AskBelow = None,
-    show_answer: judges.ShowAnswer = None,
-    reasons: judges.Reasons = None,
-    prompt_tokens: judges.PromptTokens = None,
-    template: judges.Template = None,
-    max_tokens: judges.MaxTokens = Options.max_tokens,
-    concurrency: judges.Concurrency = Options.concurrency,
-    timeout: judges.Timeout = Options.timeout,
-    temperature: judges.Temperature = None,
-    reasoning_effort: judges.ReasoningEffort = None,
-    samples: judges.Samples = 1,
-    batch: judges.Batch = None,
-    replies: judges.Replies = None,
-    dry_run: judges.DryRun = False,
-    print_prompts: judges.PrintPrompts = False,
-    mask: judges.Mask = None,
-    no_mask: judges.NoMask = False,
-    hardware_name: HardwareName = None,
-    cache: Cache = None,
-    log_format: Format = None,
-    labels: Labels = None,
-    agents: Agents = None,
-    kinds: Kinds = None,
-    outcome: Outcome = None,
+    judge: model_flags.Judge = None,
+    ask_below: model_flags.AskBelow = None,
+    *,
+    flags: ModelFlags,
+    reading: ReadingFlags,
 ) -> None:
     """Evaluate a model on DATA, beside the baselines."""
-    sampling, ledger = Sampling(temperature, reasoning_effort, samples), Ledger(batch, replies or ())
-    options = Options(
-        show_answer,
-        reasons,
-        prompt_tokens,
-        max_tokens,
-        concurrency,
-        timeout,
-        cache,
-        sampling=sampling,
-        ledger=ledger,
-        masking=Masking.of(mask, off=no_mask),
-        preview=judges.prompt_printer(False, dry_run=dry_run, batch=batch, replies=replies)
-        if print_prompts
-        else None,
-    )
-    asked = ask(model, strategies or (), options, template, hardware_name, recipe, judge, ask_below)
-    require_remote(asked)
-    hardware.start(asked.machine)
-    chosen = evaluating.select(
-        read_corpus(data, ReadOptions.of(log_format, labels, agents, kinds, outcome)), fold, limit
-    )
-    if dry_run:
-        judges.print_costs(most_cost(asked, chosen.logs))
+    recipe_input = load_recipe(recipe).input if recipe else None
+    loaded = load(model, flags.options(judge=judge, ask_below=ask_below, recipe_input=recipe_input))
+    names = loaded.strategies(strategies or ())
+    hardware.start(loaded.options.machine)
+    chosen = evaluating.select(read_corpus(data, reading.options()), fold, limit)
+    if flags.dry_run:
+        model_flags.print_costs(most_cost(loaded, chosen.logs, names))
         return
-    if batch or print_prompts:
-        gather_requests(asked, chosen.logs)
+    if flags.batch or flags.print_prompts:
+        gather_requests(loaded, chosen.logs, names)
     else:
-        print(evaluating.evaluate(asked, chosen, out))
-    ledger.settle()
+        print(evaluating.evaluate(loaded, names, chosen, out))
+    loaded.options.ledger.settle()
 
 
 def score(
@@ -141,16 +96,13 @@ def score(
     ] = None,
     as_json: Json = False,
     second_labels: SecondLabels = None,
-    log_format: Format = None,
-    labels: Labels = None,
-    agents: Agents = None,
-    kinds: Kinds = None,
-    outcome: Outcome = None,
+    *,
+    reading: ReadingFlags,
 ) -> None:
     """Score anyone's predictions by exact match. A log without one counts as wrong."""
-    reading = replace(ReadOptions.of(log_format, labels, agents, kinds, outcome), second_labels=second_labels)
-    corpus = read_corpus(data, reading)
-    scored = scoring.score(predictions, corpus, strategy, read_second_labels(corpus, reading))
+    options = replace(reading.options(), second_labels=second_labels)
+    corpus = read_corpus(data, options)
+    scored = scoring.score(predictions, corpus, strategy, read_second_labels(corpus, options))
     print(json.dumps(scored.record) if as_json else scored.result)
 
 
@@ -165,15 +117,11 @@ def fuse(
     note: Annotated[
         str | None, typer.Option(metavar="TEXT", help="What a reader of the table must know of the rankings.")
     ] = None,
-    log_format: Format = None,
-    labels: Labels = None,
-    agents: Agents = None,
-    kinds: Kinds = None,
-    outcome: Outcome = None,
+    *,
+    reading: ReadingFlags,
 ) -> None:
     """Measure fusion from held-out scores and stored rankings. Loads no model."""
-    reading = ReadOptions.of(log_format, labels, agents, kinds, outcome)
-    print(fusing.fuse(result, rankings, read_corpus(data, reading), reading, out, note))
+    print(fusing.fuse(result, rankings, read_corpus(data, reading.options()), reading.options(), out, note))
 
 
 def report(
@@ -191,15 +139,12 @@ def report(
         typer.Option("--pool", metavar="SUBSET", help="Also compare on these subsets together. Repeatable."),
     ] = None,
     second_labels: SecondLabels = None,
-    log_format: Format = None,
-    labels: Labels = None,
-    agents: Agents = None,
-    kinds: Kinds = None,
-    outcome: Outcome = None,
+    *,
+    reading: ReadingFlags,
 ) -> None:
     """Compare results on the logs that they share, in Markdown with plots, LaTeX and CSV."""
     require_unused(out)
-    reading = replace(ReadOptions.of(log_format, labels, agents, kinds, outcome), second_labels=second_labels)
-    corpus = read_corpus(data, reading)
-    second = read_second_labels(corpus, reading)
+    options = replace(reading.options(), second_labels=second_labels)
+    corpus = read_corpus(data, options)
+    second = read_second_labels(corpus, options)
     print(scoring.report(results, corpus, out, strategies or (), second, pooled or ()))

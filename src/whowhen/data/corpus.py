@@ -6,6 +6,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from whowhen.data.task_texts import cut_copies, openings
 from whowhen.errors import InputError, listed
@@ -25,6 +26,8 @@ class Corpus:
     files: dict[str, str] = field(default_factory=dict)  # id, file name: of logs that have their own file
     require_labels_used: Callable[[], None] = field(default=lambda: None, compare=False, repr=False)
     named_subsets: frozenset[str] = frozenset()  # ids of the logs whose subset is their source's name
+    # For each log from a prepared folder: that folder, and the id that the log has there.
+    prepared: dict[str, tuple[Path, str]] = field(default_factory=dict)
 
     def as_read_alone(self, log: Trajectory) -> Trajectory:
         return replace(log, subset=None) if log.id in self.named_subsets else log
@@ -129,18 +132,23 @@ def audit(logs: Sequence[Trajectory]) -> list[str]:
 
 
 def _later_fields(log: Trajectory) -> dict[str, object]:
-    """Only those that are set, so that the hashes which were stored before them still hold."""
+    """Return the newer fields that are set, so that the hashes in stored results still hold."""
     fields: dict[str, object] = {"system": log.system, "blamed": log.blamed, "wrong_steps": log.wrong_steps}
     if label := log.label:
         fields |= {"by": label.by, "fault": label.fault, "candidates": label.candidates}
-    fields["weight"] = log.weight != 1 and float(log.weight)
+    if log.weight != 1:
+        fields["weight"] = float(log.weight)
     return {name: value for name, value in fields.items() if value}
 
 
 def details_hash(logs: Iterable[Trajectory]) -> str:
-    """Of what models read beside `data_hash`, which results from before these fields could not cover."""
+    """Hash what models read that `data_hash` leaves out. Stored results fix what that one covers."""
     details = [
-        [log.error, [[step.kind, step.tool, step.failed] for step in log.steps]]
+        [
+            log.error,
+            log.label and log.label.reason,
+            [[step.kind, step.tool, step.failed] for step in log.steps],
+        ]
         for log in sorted(logs, key=lambda log: log.id)
     ]
     return digest(json.dumps(details))
@@ -152,14 +160,17 @@ def data_hash(logs: Iterable[Trajectory]) -> str:
     for log in sorted(logs, key=lambda log: log.id):
         steps = [[step.agent, step.note, step.content] for step in log.steps]
         label = log.label and [log.label.agent, log.label.step]
-        fields = [log.id, log.task_id, log.subset, log.task, log.correct_answer, steps, label]
-        later = _later_fields(log)
-        total.update(json.dumps(fields + ["synthetic"] * log.synthetic + [later] * bool(later)).encode())
+        fields: list[object] = [log.id, log.task_id, log.subset, log.task, log.correct_answer, steps, label]
+        if log.synthetic:
+            fields.append("synthetic")
+        if later := _later_fields(log):
+            fields.append(later)
+        total.update(json.dumps(fields).encode())
     return total.hexdigest()
 
 
 def tested_hash(logs: Iterable[Trajectory]) -> str:
-    """Of logs that are only scored, which their weights don't change."""
+    """Hash logs that are only scored. Their weights in training make no difference to that."""
     return data_hash(replace(log, weight=1.0) for log in logs)
 
 

@@ -121,15 +121,22 @@ def read_corpus(data: Data, options: ReadOptions | None = None) -> Corpus:
     reader = Reader(options, Remarks(), _named(sources), read_recognised)
     source = listed(list(map(str, sources)))
     parts, named = reader.read(sources), frozenset[str]()
+    read = [found for part in parts for found in part]
+    first_ids = [found.log.id for found in read]
     if len(parts) > 1:
         names = short_names([Path(own).expanduser() for own in sources])
         bare = [LOG_SUFFIX.sub("", name) for name in names]
         named = _joined(dict(zip(bare if len(set(bare)) == len(bare) else names, parts, strict=True)))
-    read = [found for part in parts for found in part]
     factors = [weight for part, (_, weight) in zip(parts, weights, strict=True) for _ in part]
     logs = list(map(weighted, reader.finish(read, source), factors))
     files = {found.log.id: found.origin.file for found in read if found.origin.file}
-    return Corpus(source, logs, reader.remarks.notes, reader.folds, files, reader.require_labels_used, named)
+    prepared = {
+        found.log.id: (path.parent, first_id)
+        for found, first_id in zip(read, first_ids, strict=True)
+        if (path := found.origin.path) and path.parent in reader.prepared
+    }
+    notes = reader.remarks.notes
+    return Corpus(source, logs, notes, reader.folds, files, reader.require_labels_used, named, prepared)
 
 
 def read_each(data: Data) -> list[Corpus]:

@@ -1,23 +1,22 @@
-"""The baselines that use no language model and are fitted on labels."""
+"""The baselines that are fitted on labels, and use no language model."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from whowhen.data.corpus import step_counts
 from whowhen.evaluation.predictions import COMMONEST, RANKER, Prediction, Systems
-from whowhen.models.classifier.head import Head
-from whowhen.models.classifier.judge import ClassifierJudge
+from whowhen.models.head import Head
+from whowhen.models.model import answer_all
+from whowhen.models.step_model import StepModel
 from whowhen.recipe.settings import HeadSettings
 from whowhen.records import Attribution, Trajectory
-from whowhen.strategies import search
 from whowhen.training.head_fit import fit_ranker
 
 StepCounts = Mapping[str, Mapping[int, int]]
 
 
 def commonest_step(log: Trajectory, step_counts: StepCounts) -> Attribution:
-    """The step labelled most often in training, of those that this log has.
+    """Answer with the step that was labelled most often in training, of those that this log has.
 
     It counts within the log's own subset where training had it. The classifier isn't told the subset,
     but a weak baseline would flatter it.
@@ -38,20 +37,19 @@ def commonest_step(log: Trajectory, step_counts: StepCounts) -> Attribution:
     )
 
 
-@dataclass
-class Baselines:
-    ranker: Head
-    step_counts: StepCounts
-    seed: int
-
-    def predict(self, logs: Sequence[Trajectory], strategies: Sequence[str], fold: int | None) -> Systems:
-        judge = ClassifierJudge(self.ranker)
-        return {
-            COMMONEST: [Prediction(commonest_step(log, self.step_counts), fold, self.seed) for log in logs],
-            RANKER: [
-                Prediction(search(log, judge, name), fold, self.seed) for log in logs for name in strategies
-            ],
-        }
+def baseline_answers(
+    ranker: Head,
+    counts: StepCounts,
+    logs: Sequence[Trajectory],
+    strategies: Sequence[str],
+    fold: int | None,
+    seed: int,
+) -> Systems:
+    ranked = answer_all(StepModel(RANKER, ranker), logs, strategies)
+    return {
+        COMMONEST: [Prediction(commonest_step(log, counts), fold, seed) for log in logs],
+        RANKER: [Prediction(answer, fold, seed) for _, answer in ranked],
+    }
 
 
 def cross_validated(
@@ -60,12 +58,13 @@ def cross_validated(
     folds: Mapping[str, int],
     strategies: Sequence[str],
 ) -> Systems:
-    """Baselines for a judge that has no training logs: each `wanted` log's come from the other folds."""
+    """Return baselines for a model with no training logs. Each `wanted` log's are fitted on other folds."""
     systems: Systems = {COMMONEST: [], RANKER: []}
     for fold in sorted({folds[log.task_id] for log in wanted}):
         training = [log for log in logs if folds[log.task_id] != fold]
-        fitted = Baselines(fit_ranker(training, HeadSettings(), 0)[0], step_counts(training), 0)
         held_out = [log for log in wanted if folds[log.task_id] == fold]
-        for name, predictions in fitted.predict(held_out, strategies, fold).items():
+        ranker = fit_ranker(training, HeadSettings().inner_folds, 0)
+        answers = baseline_answers(ranker, step_counts(training), held_out, strategies, fold, 0)
+        for name, predictions in answers.items():
             systems[name] += predictions
     return systems

@@ -13,7 +13,7 @@ from whowhen.evaluation.figures import Asking
 from whowhen.evaluation.predictions import JUDGE, MODEL, OWN, Prediction, Systems
 from whowhen.evaluation.scoring import by_subset, is_hit, mean, mean_over, paired
 from whowhen.models.fusion import Weights, columns, fuse, fused_logits, is_unsure
-from whowhen.models.signals.model import Vector
+from whowhen.models.head import Vector
 from whowhen.records import Attribution, Trajectory, label_of
 from whowhen.training.calibration import suspect_floor
 

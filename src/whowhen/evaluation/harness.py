@@ -1,95 +1,51 @@
-"""Run a model, and the baselines fitted with it, on some logs. Ranks share the logs out."""
+"""Get a model's predictions for some logs, beside those of its parts and its own baselines."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
-from functools import partial
-from itertools import islice
 from pathlib import Path
 
-from whowhen.data.corpus import of_marked_tasks
-from whowhen.evaluation.baselines import Baselines
+from whowhen.evaluation.baselines import baseline_answers
 from whowhen.evaluation.fusion import as_paid
-from whowhen.evaluation.predictions import (
-    EVIDENCE,
-    FROZEN,
-    JUDGE,
-    MODEL,
-    OWN,
-    Prediction,
-    Systems,
-    read_predictions,
-    read_systems,
-    write_predictions,
-    write_systems,
-)
-from whowhen.models.adapters.attributor import Attributor
-from whowhen.models.adapters.classifier import Adapter
-from whowhen.models.adapters.fused import Fused
-from whowhen.models.backbone.zero3 import in_step
-from whowhen.models.signals.model import EvidenceJudge
-from whowhen.records import Trajectory
+from whowhen.evaluation.predictions import JUDGE, MODEL, OWN, Prediction, Systems
+from whowhen.models.joined import FusedModel
+from whowhen.models.model import AnswerStore, Model, answer_all
+from whowhen.records import Attribution, Trajectory
 from whowhen.runtime import ranks
-from whowhen.runtime.files import make_folder
 from whowhen.runtime.progress import progress
 
 
-def trained_on(model: Attributor, logs: Sequence[Trajectory]) -> list[Trajectory]:
-    return of_marked_tasks(logs, model.manifest.task_marks) if model.manifest else []
-
-
 def _answers(
-    model: Attributor, logs: Sequence[Trajectory], strategies: Sequence[str], kept: Path
-) -> list[Prediction]:
-    """Each log's answers go into `kept` as they come, and are not worked out again."""
-    seed = model.manifest.seed if model.manifest else None
-    files = {place: kept / f"{place}.jsonl" for place in ranks.own_share([len(log.steps) for log in logs])}
-    # A remote model has its own cache of replies, which lets a request that failed be tried again.
-    # And nothing shows that a user's function is still the one that gave them.
-    left = [place for place, path in files.items() if model.weights is None or not path.exists()]
-    with in_step(model.weights), closing(model.attribute_all([logs[i] for i in left], strategies)) as answers:
-        for place in progress(model.name, left, len(files), len(files) - len(left)):
-            own = [Prediction(answer, seed=seed) for answer in islice(answers, len(strategies))]
-            make_folder(kept)
-            write_predictions(files[place], own)
-    shares = ranks.all_shares({place: read_predictions(path) for place, path in files.items()})
-    return [prediction for of_log in shares for prediction in of_log]
+    model: Model, logs: Sequence[Trajectory], strategies: Sequence[str], store: AnswerStore
+) -> list[Attribution]:
+    """The ranks share the logs out, and each gets all the answers."""
+    places = {logs[place].id: place for place in ranks.own_share([len(log.steps) for log in logs])}
+    own = defaultdict(list)
+    with closing(answer_all(model, [logs[place] for place in places.values()], strategies, store)) as answers:
+        for log, answer in progress(model.name, answers, len(places) * len(strategies)):
+            own[places[log.id]].append(answer)
+    return [answer for of_log in ranks.all_shares(own) for answer in of_log]
 
 
-def _with_parts(model: Fused, logs: Sequence[Trajectory], kept: Path) -> Systems:
-    seed = model.manifest.seed if model.manifest else None
-    with closing(model.parts(logs)) as answers:
-        parts = [own._replace(judge=as_paid(own.judge)) for own in progress(model.name, answers, len(logs))]
-    make_folder(kept)
-    columns = zip((MODEL, OWN, JUDGE), zip(*parts, strict=True), strict=True)
-    write_systems(kept, {name: [Prediction(answer, seed=seed) for answer in own] for name, own in columns})
-    return read_systems(kept)  # as the files round them
+def has_own_baselines(model: Model) -> bool:
+    """An adapter keeps baselines that were fitted on its training logs. `evidence` is only part of one."""
+    return model.manifest is not None and model.parts()[0].name != "evidence"
 
 
-def predict(
-    model: Attributor,
-    logs: Sequence[Trajectory],
-    strategies: Sequence[str],
-    kept: Path,
-) -> Systems:
-    adapter = model.adapter
-    if isinstance(model, Fused):
-        systems = _with_parts(model, logs, kept / MODEL)
-    else:
-        systems = {MODEL: _answers(model, logs, strategies, kept / MODEL)}
-    if adapter:
-        baselines = Baselines(adapter.ranker, adapter.manifest.step_counts, adapter.manifest.seed)
-        systems |= baselines.predict(logs, strategies, None)
-    if isinstance(model, Fused):
-        return systems
-    if adapter and (signals := adapter.manifest.evidence):
-        alone = Attributor(
-            EVIDENCE, lambda: EvidenceJudge(signals), model.settings, manifest=adapter.manifest
-        )
-        systems[EVIDENCE] = _answers(alone, logs, strategies, kept / EVIDENCE)
-    # After a start from another adapter, no head was fitted to the frozen backbone.
-    if isinstance(adapter, Adapter) and adapter.manifest.losses and not adapter.manifest.earlier:
-        with adapter.backbone.without_lora():
-            frozen = replace(model, name="frozen backbone", new_judge=partial(adapter.judge, frozen=True))
-            systems[FROZEN] = _answers(frozen, logs, strategies, kept / FROZEN)
+def predict(model: Model, logs: Sequence[Trajectory], strategies: Sequence[str], kept: Path) -> Systems:
+    """Answers go into the folder `kept` as they come, and are not worked out again."""
+    store, manifest = AnswerStore(kept), model.manifest
+    if isinstance(model, FusedModel):
+        model.unfused = {}
+    answers = {MODEL: _answers(model, logs, strategies, store)}
+    if isinstance(model, FusedModel) and model.unfused:
+        answers[OWN] = [model.unfused[log.id][0] for log in logs]
+        answers[JUDGE] = [as_paid(model.unfused[log.id][1]) for log in logs]
+    for name, ablation in model.ablations().items():
+        answers[name] = _answers(ablation, logs, strategies, store)
+    seed = manifest.seed if manifest else None
+    systems = {name: [Prediction(answer, seed=seed) for answer in own] for name, own in answers.items()}
+    if manifest and has_own_baselines(model):
+        ranker = manifest.heads["ranker"]
+        systems |= baseline_answers(ranker, manifest.step_counts, logs, strategies, None, manifest.seed)
     return systems

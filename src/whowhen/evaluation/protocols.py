@@ -28,6 +28,12 @@ class Round:
     fold: int | None = None
     label_budget: int | None = None
 
+    def usable(self, successes: Sequence[Trajectory]) -> list[Trajectory]:
+        """Return the successful runs that its training may learn from: those of no tested task."""
+        groups = task_groups([*successes, *self.training, *self.tested])
+        tested = {groups[log.task_id] for log in self.tested}
+        return [run for run in successes if groups[run.task_id] not in tested]
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -50,8 +56,7 @@ def _in(log: Trajectory, subsets: Iterable[str] | None) -> bool:
 
 
 def _tested(logs: Sequence[Trajectory], settings: ProtocolSettings) -> list[Trajectory]:
-    logs = natural([log for log in logs if not settings.tested or _in(log, settings.tested)])
-    return logs if settings.successes else [replace(log, successes=None) for log in logs]
+    return natural([log for log in logs if not settings.tested or _in(log, settings.tested)])
 
 
 def _require_subsets(source: str, logs: Sequence[Trajectory], settings: ProtocolSettings) -> None:
@@ -82,7 +87,9 @@ def cross_validation(logs: Sequence[Trajectory], splits: Splits, settings: Proto
             f"Seed {seed}, fold {fold + 1} of {settings.folds}",
             [log for log in logs if splits[seed][log.task_id] != fold],
             [log for log in tested if splits[seed][log.task_id] == fold],
-            *(seed, seed, fold),
+            training_seed=seed,
+            seed=seed,
+            fold=fold,
         )
         for seed, fold in product(splits, settings.only_folds or range(settings.folds))
     ]
@@ -126,19 +133,23 @@ def _learning_curve(
                     "Lower protocol.labels."
                 )
             free = [log for log in logs if log.id not in counted and groups[log.task_id] not in unseen]
+            if started and not budget:
+                free = []  # the start answers as it is
             yield Round(
                 f"labels-{budget}-draw-{draw}",
                 f"{budget} labels, draw {draw + 1} of {settings.draws if budget else 1}",
-                sorted(drawn, key=lambda log: log.id) + free * bool(budget or not started),
+                sorted(drawn, key=lambda log: log.id) + free,
                 [log for log in real if groups[log.task_id] in unseen],
-                *(settings.seeds[0], draw, None, budget),
+                training_seed=settings.seeds[0],
+                seed=draw,
+                label_budget=budget,
             )
 
 
 def trained_on(
     planned: Schedule, taught: Sequence[Trajectory], settings: ProtocolSettings, source: str
 ) -> Schedule:
-    """The same tests, of models that learn from `taught` alone: from all of it but the tested tasks."""
+    """Return the same tests, of models that learn from all of `taught` but the tested tasks."""
     if settings.labels or settings.split != "task":
         raise InputError(
             "training_labels: needs folds by task. Leave out protocol.labels and protocol.split."
@@ -155,6 +166,20 @@ def trained_on(
             raise InputError(
                 f"{source}: training_labels needs two tasks that are not tested on, and has {tasks} "
                 f"({own.title.lower()}). Label logs of other tasks."
+            )
+        rounds.append(replace(own, training=training))
+    return replace(planned, rounds=rounds)
+
+
+def with_examples(planned: Schedule, logs: Sequence[Trajectory], source: str) -> Schedule:
+    """Return the same tests, of models that learn from each log as `logs` has it, if that has it at all."""
+    by_id, rounds = {log.id: log for log in logs}, []
+    for own in planned.rounds:
+        training = [by_id[log.id] for log in own.training if log.id in by_id]
+        if own.training and (tasks := task_count([log for log in training if log.label])) < 2:
+            raise InputError(
+                f"{source}: training needs examples of two tasks that are not tested on, and has {tasks} "
+                f"({own.title.lower()}). Keep more examples."
             )
         rounds.append(replace(own, training=training))
     return replace(planned, rounds=rounds)

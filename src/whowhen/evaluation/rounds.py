@@ -19,17 +19,17 @@ from whowhen.evaluation.harness import predict
 from whowhen.evaluation.predictions import PREDICTIONS_FILE, Systems, read_systems, write_systems
 from whowhen.evaluation.protocols import Round, Schedule
 from whowhen.evaluation.results import measured
-from whowhen.models.adapters.attributor import Options, open_adapter
-from whowhen.models.adapters.manifest import adapter_hash, read_manifest
-from whowhen.models.adapters.model_names import ADAPTER_FILES
-from whowhen.models.backbone.state_cache import StateCache
+from whowhen.models.load import model_in
+from whowhen.models.manifest import ADAPTER_FILES, adapter_hash, read_manifest
+from whowhen.models.options import Options
 from whowhen.recipe.hardware import device_and_dtype
 from whowhen.recipe.settings import Recipe
 from whowhen.runtime import processor, ranks
 from whowhen.runtime.files import make_folder, read_json, write_json
 from whowhen.runtime.jobs import UNFINISHED, remove_unfinished
-from whowhen.training.stages import train_into
-from whowhen.training.trainers import free_memory
+from whowhen.training.examples import TrainingData
+from whowhen.training.stages import train_adapter
+from whowhen.training.trainers import Training, free_memory
 
 logger = logging.getLogger(__name__)
 
@@ -52,40 +52,40 @@ def _cost(recipe: Recipe, seconds: float) -> dict[str, Any]:
     }
 
 
-def _run_round(folder: Path, recipe: Recipe, own: Round, cache: StateCache, start: Path | None) -> None:
-    started = time.monotonic()
-    training, tested = (
-        list(map(shuffle_text, logs)) if recipe.protocol.shuffle_text else logs
-        for logs in (own.training, own.tested)
-    )
-    if start and not training:
-        make_folder(folder / "adapter")
-        ranks.on_first(
-            lambda: [shutil.copyfile(start / name, folder / "adapter" / name) for name in ADAPTER_FILES]
-        )
+def _run_round(folder: Path, own: Round, training: Training, data: TrainingData) -> None:
+    recipe, started = training.recipe, time.monotonic()
+    adapter, tested = folder / "adapter", own.tested
+    data = replace(data, logs=own.training, successes=own.usable(data.successes))
+    if recipe.protocol.shuffle_text:
+        data, tested = TrainingData(list(map(shuffle_text, data.logs))), list(map(shuffle_text, tested))
+    if (start := training.start) and not data.logs:
+        make_folder(adapter)
+        ranks.on_first(lambda: [shutil.copyfile(start / name, adapter / name) for name in ADAPTER_FILES])
     else:
-        train_into(folder / "adapter", recipe, training, own.training_seed, cache, start)
+        train_adapter(replace(training, seed=own.training_seed, folder=adapter), data)
+
     # Loaded from disk, so the figures are those of the adapter as users would get it.
-    options = Options(hardware=recipe.hardware.model_dump(), template=recipe.input.template)
-    adapter = open_adapter(folder / "adapter", options, cache)
+    model = model_in(adapter, Options(hardware=recipe.hardware.model_dump(), template=recipe.input.template))
+    model.open(training.states)
     systems = {
         name: [replace(p, seed=own.seed, fold=own.fold, label_budget=own.label_budget) for p in predictions]
         for name, predictions in predict(
-            adapter, tested, recipe.protocol.strategies, folder / UNFINISHED
+            model, tested, recipe.protocol.strategies, folder / UNFINISHED
         ).items()
     }
     ranks.on_first(lambda: write_json(folder / _COST_FILE, _cost(recipe, time.monotonic() - started)))
     ranks.on_first(lambda: write_systems(folder, systems))
 
 
-def run_rounds(recipe: Recipe, schedule: Schedule, out: Path, cache: StateCache, start: Path | None) -> None:
-    """Run those that `out` still lacks."""
+def run_rounds(schedule: Schedule, training: Training, data: TrainingData) -> None:
+    """Run the rounds that the training's folder still lacks. Each takes its own logs from the schedule."""
     for own in schedule.rounds:
-        folder = out / FOLDS / own.name
-        finished = ranks.on_first((folder / PREDICTIONS_FILE).exists)
-        logger.info("%s%s", own.title, ": already done" * finished)
-        if not finished:
-            _run_round(folder, recipe, own, cache, start)
+        folder = training.folder / FOLDS / own.name
+        if ranks.on_first((folder / PREDICTIONS_FILE).exists):
+            logger.info("%s: already done", own.title)
+        else:
+            logger.info("%s", own.title)
+            _run_round(folder, own, training, data)
             free_memory()
         remove_unfinished(folder)
 

@@ -15,7 +15,7 @@ from whowhen.logs.log_files import (
 from whowhen.runtime.files import check_format, read_json
 
 PREPARED_FILE = "prepared.json"
-PREPARED_FORMAT = 1
+PREPARED_FORMAT = 2
 
 _NOT_LOGS = re.compile(r"\..*|__macosx|(licen[cs]e|readme)(\.(md|txt))?|dataset_dict\.json", re.IGNORECASE)
 

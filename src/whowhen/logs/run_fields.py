@@ -272,7 +272,7 @@ def from_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None = N
 def to_record(log: Trajectory) -> dict[str, Any]:
     """The record that reads back as the same log."""
     record = {**asdict(log), "steps": [asdict(step) for step in log.steps], "wrong_steps": [*log.wrong_steps]}
-    del record["alias"], record["successes"], record["given"]
+    del record["alias"], record["given"]
     record["agent_system"] = record.pop("system")  # in a request, `system` is the prompt
     if log.label:
         record["label"]["candidates"] = [{"step": n, "probability": p} for n, p in log.label.candidates]

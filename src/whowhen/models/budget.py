@@ -55,6 +55,10 @@ class Cutter:
     def encode(self, text: str) -> tuple[int, ...]:
         return tuple(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
+    def _encode_opening(self, text: str) -> tuple[int, ...]:
+        """Encode text together with the special tokens that start a sequence."""
+        return tuple(self.tokenizer(text, verbose=False)["input_ids"])
+
     def cut(self, text: str, tokens: int) -> tuple[str, int]:
         """At most `tokens` tokens of text, two thirds from its start, and the characters left out."""
         text = self.inert(text)
@@ -90,7 +94,7 @@ class Cutter:
         text = f"Task: {task}\n"
         if excerpt.correct_answer is not None:
             text += f"Correct answer: {self.cut(excerpt.correct_answer, self.settings.task_tokens)[0]}\n"
-        return Line(text, tuple(self.tokenizer(text, verbose=False)["input_ids"]), characters_cut)
+        return Line(text, self._encode_opening(text), characters_cut)
 
     def step_lines(self, excerpt: Excerpt, ceiling: int | None = None) -> list[Line]:
         return [
@@ -109,27 +113,28 @@ class Cutter:
         return [Line(text, self.encode(text), characters_cut)]
 
     def windows(self, excerpt: Excerpt, places: Sequence[int] | None = None) -> list[Window]:
-        """Of all steps, or of those at `places`.
+        """Return a classifier's passes over all steps, or over those at `places`."""
+        numbers = [excerpt.start + place for place in places or range(len(excerpt.steps))]
+        lines = [self._step_line(n, excerpt.steps[n - excerpt.start], self.allowance(n)) for n in numbers]
+        return self.packed(self.task_line(excerpt).text, [line.ids for line in lines])
 
-        They are filled in order, so a step's window and place in it depend on no later step.
-        """
-        task = self.task_line(excerpt).ids
-        groups: list[list[Line]] = []
-        room = 0
-        for place in range(len(excerpt.steps)) if places is None else places:
-            number = excerpt.start + place
-            line = self._step_line(number, excerpt.steps[place], self.allowance(number))
-            if len(line.ids) > room:
+    def packed(self, task: str, steps: Sequence[Sequence[int]]) -> list[Window]:
+        """Fill windows in order, so that a step's window and its place in it depend on no later step."""
+        opening = self._encode_opening(task)
+        groups: list[list[Sequence[int]]] = []
+        room = -1
+        for ids in steps:
+            if len(ids) > room:
                 groups.append([])
-                room = self.settings.window_tokens - len(task)
-            groups[-1].append(line)
-            room -= len(line.ids)
-        return [_window(task, group) for group in groups]
+                room = self.settings.window_tokens - len(opening)
+            groups[-1].append(ids)
+            room -= len(ids)
+        return [_window(opening, group) for group in groups]
 
 
-def _window(task: tuple[int, ...], lines: Sequence[Line]) -> Window:
+def _window(task: tuple[int, ...], steps: Sequence[Sequence[int]]) -> Window:
     ids, spans = list(task), []
-    for line in lines:
-        spans.append((len(ids), len(ids) + len(line.ids)))
-        ids += line.ids
+    for step in steps:
+        spans.append((len(ids), len(ids) + len(step)))
+        ids += step
     return Window(tuple(ids), tuple(spans))

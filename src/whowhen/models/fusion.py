@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import BaseModel
 
-from whowhen.models.signals.model import Calibration, Vector
+from whowhen.models.head import Calibration, Vector
 from whowhen.records import Attribution, Candidates, Evidence, Trajectory
 from whowhen.strategies import MOST_CANDIDATES, Reply, ranking, with_tokens
 
@@ -53,7 +53,7 @@ def fuse(
     own: Attribution,
     theirs: Attribution,
     weights: Weights,
-    evidence_of: Callable[[int], Sequence[Evidence]] | None = None,
+    evidence_of: Callable[[int], tuple[Evidence, ...] | None] | None = None,
 ) -> Attribution:
     """Both answers are `ranked` ones. Where the judge ranked no step, ours stands, and says why."""
     answer = replace(
@@ -70,7 +70,7 @@ def fuse(
     logits = fused_logits(both, weights.own, weights.judge, weights.floor)
     scores, suspects = Calibration(suspect_floor=weights.suspect_floor).choice(logits, 0)
     if (step := suspects[0]) != own.step:
-        answer = replace(answer, evidence=tuple(evidence_of(step)) if evidence_of else None)
+        answer = replace(answer, evidence=evidence_of(step) if evidence_of else None)
     return replace(
         answer,
         agent=log.steps[step].agent,

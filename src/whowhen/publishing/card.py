@@ -16,10 +16,9 @@ from whowhen.data.sources import HUB_REPO
 from whowhen.errors import InputError
 from whowhen.evaluation.figures import measure_name
 from whowhen.logs import who_and_when
-from whowhen.models.adapters.manifest import EarlierTraining, Manifest
-from whowhen.models.adapters.model_names import MANIFEST_FILE
 from whowhen.models.budget import Cutter
 from whowhen.models.chat.prompts import Question, answer_tokens, prompt_for
+from whowhen.models.manifest import MANIFEST_FILE, EarlierTraining, Manifest
 from whowhen.publishing.evidence import Evidence
 from whowhen.recipe.settings import InputSettings, Recipe
 from whowhen.records import Excerpt, Step
@@ -92,6 +91,9 @@ def model_card(
             ", ".join(unlicensed),
         )
     tuned = bool(manifest.tuned or manifest.rewards)
+    tags = ["whowhen", "lora", "failure-attribution"] if tuned else ["whowhen", "failure-attribution"]
+    if any(own.synthetic_logs for own in trainings):
+        tags.append("synthetic-data")
     metadata = ModelCardData(
         base_model=listing.base,
         base_model_relation="adapter",
@@ -99,12 +101,7 @@ def model_card(
         license=listing.licence,
         datasets=[HUB_REPO] if _has_who_and_when(subsets) else None,
         pipeline_tag="text-generation" if generator else None,
-        tags=[
-            "whowhen",
-            *["lora"] * tuned,
-            "failure-attribution",
-            *["synthetic-data"] * any(own.synthetic_logs for own in trainings),
-        ],
+        tags=tags,
         model_name=listing.repo.partition("/")[2] if evidence else None,
         eval_results=_eval_results(evidence) if evidence else None,
     )

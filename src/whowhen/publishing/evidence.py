@@ -6,12 +6,11 @@ from typing import Any
 
 from whowhen.errors import InputError
 from whowhen.evaluation.figures import METRICS_FILE, Metrics, Row, read_metrics
-from whowhen.models.adapters.manifest import Manifest, adapter_hash, read_manifest
-from whowhen.models.adapters.model_names import MANIFEST_FILE
-from whowhen.recipe.stored import restore_recipe
+from whowhen.models.manifest import MANIFEST_FILE, Manifest, adapter_hash, read_manifest
 from whowhen.reports.tables import conditions, tables
 from whowhen.runtime.files import read_json
 from whowhen.runtime.jobs import RUN_FILE
+from whowhen.stored.recipes import restore_recipe
 
 # A run may differ from an adapter in these. The base is known by its weights, wherever it was.
 _FREE = ("protocol.", "monitor.", "model", "revision", "input.raw_template")

@@ -7,10 +7,9 @@ from pathlib import Path
 from transformers import GenerationConfig
 
 from whowhen.errors import InputError
-from whowhen.models.adapters.generator import load_generator
-from whowhen.models.adapters.manifest import HEADS_FILE, read_manifest
-from whowhen.models.adapters.model_names import MERGED_NOTES
-from whowhen.publishing.portable import write_manifest, write_tokenizer
+from whowhen.models.generator import load_generator
+from whowhen.models.manifest import MERGED_NOTES, read_manifest
+from whowhen.publishing.portable import write_portable_manifest, write_tokenizer
 from whowhen.runtime.files import new_folder
 
 logger = logging.getLogger(__name__)
@@ -40,10 +39,11 @@ def export_merged(adapter: Path, out: Path) -> None:
         write_tokenizer(scratch, generator.cutter.tokenizer, generator.cutter.settings)
         notes = scratch / MERGED_NOTES
         notes.mkdir()
-        shutil.copyfile(adapter / HEADS_FILE, notes / HEADS_FILE)
         manifest.recipe["input"] = generator.cutter.settings.model_dump()  # as held to the context window
         base = Path(generator.recipe.model)
-        write_manifest(notes, manifest, base.name if base.is_dir() else str(base), manifest.base_revision)
+        write_portable_manifest(
+            notes, manifest, base.name if base.is_dir() else str(base), manifest.base_revision
+        )
     # No file in the folder can tell it so.
     logger.info(
         "Under vLLM, pass --dtype float32: its default rounds the export to 16 bits, and answers change."

@@ -4,19 +4,18 @@ from pathlib import Path
 
 from transformers import PreTrainedTokenizerBase
 
-from whowhen.models.adapters.manifest import Manifest
-from whowhen.models.adapters.model_names import MANIFEST_FILE
 from whowhen.models.chat.templates import chat_template
+from whowhen.models.manifest import Manifest, write_manifest
 from whowhen.recipe.settings import InputSettings
 from whowhen.runtime.files import read_json, write_json
 
 
-def write_manifest(folder: Path, manifest: Manifest, base: str, revision: str | None) -> None:
-    recipe = {key: value for key, value in manifest.recipe.items() if key not in ("hardware", "data")}
+def write_portable_manifest(folder: Path, manifest: Manifest, base: str, revision: str | None) -> None:
+    """Write the manifest and the heads."""
+    recipe = {key: value for key, value in manifest.recipe.items() if key != "hardware"}
     if base != recipe["model"]:
         recipe |= {"model": base, "revision": revision}
-    changes = {"recipe": recipe, "base_revision": revision}
-    write_json(folder / MANIFEST_FILE, manifest.model_dump(mode="json") | changes)
+    write_manifest(folder, manifest.model_copy(update={"recipe": recipe, "base_revision": revision}))
 
 
 def write_tokenizer(folder: Path, tokenizer: PreTrainedTokenizerBase, settings: InputSettings) -> None:

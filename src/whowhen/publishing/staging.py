@@ -10,13 +10,12 @@ from safetensors.torch import load_file
 from transformers import PreTrainedTokenizerBase
 
 from whowhen.errors import InputError, gist
-from whowhen.models.adapters.manifest import CURE, HEADS_FILE, LORA_FILE, read_manifest, stored_recipe
-from whowhen.models.adapters.model_names import MANIFEST_FILE
 from whowhen.models.backbone.base_model import load_tokenizer
 from whowhen.models.backbone.hub import hub_name
+from whowhen.models.manifest import CURE, LORA_FILE, MANIFEST_FILE, read_manifest, stored_recipe
 from whowhen.publishing.card import Listing, model_card
 from whowhen.publishing.evidence import read_evidence
-from whowhen.publishing.portable import write_manifest, write_tokenizer
+from whowhen.publishing.portable import write_portable_manifest, write_tokenizer
 from whowhen.recipe.settings import Recipe
 from whowhen.runtime.files import read_json, write_bytes, write_json
 from whowhen.runtime.write_faults import writing
@@ -65,7 +64,7 @@ def stage(
     results: Path | None,
 ) -> None:
     manifest = read_manifest(adapter)
-    recipe = stored_recipe(adapter, manifest, None, None)
+    recipe = stored_recipe(adapter, manifest)
     if recipe.protocol.shuffle_text:
         raise InputError(
             f"{adapter / MANIFEST_FILE}, key recipe.protocol.shuffle_text: a control, trained on shuffled "
@@ -73,13 +72,12 @@ def stage(
         )
     listing = Listing(repo, licence, *_base(adapter, recipe, base))
     evidence = read_evidence(results, adapter, manifest) if results else None
-    for name in (LORA_FILE, HEADS_FILE):
-        _copy_weights(adapter / name, folder / name)
+    _copy_weights(adapter / LORA_FILE, folder / LORA_FILE)
     if not isinstance(config := read_json(adapter / _LORA_CONFIG), dict):
         raise InputError(f"{adapter / _LORA_CONFIG}: not PEFT's settings. {CURE}")
     config |= {"base_model_name_or_path": listing.base, "revision": listing.base_revision}
     write_json(folder / _LORA_CONFIG, config)
-    write_manifest(folder, manifest, listing.base, listing.base_revision)
+    write_portable_manifest(folder, manifest, listing.base, listing.base_revision)
     tokenizer = _tokenizer(recipe)
     write_bytes(folder / "README.md", model_card(listing, manifest, recipe, tokenizer, evidence).encode())
     with writing(folder), TemporaryDirectory(dir=folder) as saved:

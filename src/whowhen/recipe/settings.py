@@ -23,8 +23,8 @@ from whowhen.strategies import USUAL_STRATEGIES, strategy_name
 # The most that a step's number, speaker and separators, or the task's headings, can take.
 HEADER_TOKENS = 48
 REWARD_NAMES = ("format", "agent", "step", "gated")
-Asked = Literal["which_step", "is_error", "which_half"]
-QUESTIONS: tuple[Asked, ...] = get_args(Asked)
+QuestionKind = Literal["which_step", "is_error", "which_half"]
+QUESTIONS: tuple[QuestionKind, ...] = get_args(QuestionKind)
 EVERY_PROJECTION = "all-linear"
 LLAMA_PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
@@ -130,12 +130,10 @@ class InputSettings(Section):
 
 class HeadSettings(Section):
     layers: Annotated[Several[Count], AfterValidator(sorted)] = [10, 15, 20]
-    text_penalties: Several[Positive] = [100.0, 300.0, 1000.0, 3000.0, 10000.0, 100000.0]
-    structure_penalties: Several[Positive] = [0.3, 1.0, 3.0, 10.0, 30.0]
+    text_penalties: Several[Positive] = [300.0, 1000.0, 3000.0, 10000.0]
+    structure_penalties: Several[Positive] = [10.0, 30.0]
     inner_folds: Annotated[Count, Field(ge=2)] = 4
-    word_overlap: bool = True
-    context_size: Annotated[Whole, Field(le=1024)] = 8
-    signals: bool = False
+    signals: bool = True
     signal_penalties: Several[Positive] = [30.0, 100.0, 300.0]
     learning_rate: Number = 0.0
 
@@ -186,7 +184,7 @@ class TrainingSettings(TrainerSection):
 class SftSettings(TrainerSection):
     section = "sft"
 
-    questions: Several[Word[Asked]] = list(QUESTIONS)
+    questions: Several[Word[QuestionKind]] = list(QUESTIONS)
     halves_per_log: Count = 1
 
 
@@ -221,7 +219,6 @@ class ProtocolSettings(Section):
     strategies: Several[Annotated[str, AfterValidator(strategy_name)]] = list(USUAL_STRATEGIES)
     tested: Several[str] | None = None
     never_trained: Several[str] | None = None
-    successes: bool = False
     shuffle_text: bool = False
     estimate: bool = False
 
@@ -285,7 +282,9 @@ class Recipe(Section):
         if self.grpo.max_steps:
             raise ValueError("grpo.max_steps should be 0 for a classifier. GRPO needs `kind: generator`")
         settings = self.input
-        needed = settings.task_tokens * (1 + settings.show_answer) + settings.step_tokens + 2 * HEADER_TOKENS
+        needed = settings.task_tokens + settings.step_tokens + 2 * HEADER_TOKENS
+        if settings.show_answer:
+            needed += settings.task_tokens
         if settings.window_tokens < needed:
             raise ValueError(
                 f"input.window_tokens should be at least {needed}, to hold the task and one step"
@@ -310,8 +309,6 @@ class Recipe(Section):
         del record["monitor"]
         if self.training.keep_best:
             record["eval_steps"] = self.monitor.eval_steps
-        if record["lora"]["target_modules"] == LLAMA_PROJECTIONS:  # how older records say it
-            record["lora"]["target_modules"] = [EVERY_PROJECTION]
         return record | {"hardware": self.hardware.model_dump(include={"dtype", "quantization"})}
 
 

@@ -1,4 +1,4 @@
-"""Where the built-in recipes, their labels and the released adapters are."""
+"""Where the built-in recipes, their labels and the released adapter are."""
 
 from pathlib import Path
 
@@ -7,4 +7,4 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parents[1]
 
 RECIPES = ROOT / "configs"
-RELEASED = {name: ROOT / "checkpoints" / name for name in ("general", "classifier-cpu")}
+GENERAL = ROOT / "checkpoints" / "general"

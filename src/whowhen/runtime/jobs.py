@@ -4,7 +4,7 @@ import fcntl
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from whowhen.runtime.write_faults import writing
 logger = logging.getLogger(__name__)
 
 RUN_FILE = "run.json"
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 ESTIMATE = "estimate"  # a folder of cross-validated results, inside an adapter's
 UNFINISHED = "unfinished"  # a folder of all that is needed only to resume
 
@@ -41,7 +41,7 @@ def require_own_or_unused(out: Path) -> None:
 
 
 def _difference(stored: Any, job: Any, keys: tuple[str, ...] = ()) -> str | None:
-    """The first key whose values differ."""
+    """Return the first key whose values differ."""
     if not isinstance(stored, dict) or not isinstance(job, dict):
         return None if stored == job else ".".join(keys)
     found = (_difference(stored.get(key), job.get(key), (*keys, key)) for key in job | stored)
@@ -66,7 +66,7 @@ def _lock(out: Path, held: ExitStack) -> None:
         held.callback(_unlocked.remove, out)
 
 
-def _claim(out: Path, job: Job, deciding: Callable[[Job], Job], held: ExitStack) -> None:
+def _claim(out: Path, job: Job, held: ExitStack) -> None:
     path, job = out / RUN_FILE, {"format_version": RUN_FORMAT, **job}
     require_own_or_unused(out)
     if not path.exists():
@@ -74,9 +74,16 @@ def _claim(out: Path, job: Job, deciding: Callable[[Job], Job], held: ExitStack)
             write_json(path, job)
     stored = read_json(path)
     check_format(path, stored, RUN_FORMAT)
-    if key := _difference(deciding(stored) | {"format_version": RUN_FORMAT}, deciding(job)):
+    if stored["format_version"] < RUN_FORMAT:
+        raise InputError(
+            f"{out}: an earlier release wrote it, so nothing resumes here, and nothing is overwritten. "
+            "What it holds can still be used. Pass a new folder as --out."
+        )
+    if key := _difference(stored, job):
         cause = (
-            "the logs or labels have changed" if key in ("data", "details") else "differs from this command's"
+            "the logs or labels have changed"
+            if key in ("data", "details", "successes", "examples")
+            else "differs from this command's"
         )
         raise InputError(
             f"{path}, key {key}: {cause}, and nothing is overwritten. Pass a new folder as --out."
@@ -96,12 +103,12 @@ def _give_up(out: Path, existed: bool) -> None:
 
 
 @contextmanager
-def claimed(out: Path, job: Job, deciding: Callable[[Job], Job] = dict) -> Iterator[None]:
-    """Start `job` in `out`, or make sure that the one there is this one in all that is `deciding`."""
+def claimed(out: Path, job: Job) -> Iterator[None]:
+    """Start `job` in `out`, or make sure that the one there is this one."""
     with changing(out):
         existed = out.exists()
     with ExitStack() as held:
-        ranks.on_first(lambda: _claim(out, job, deciding, held))
+        ranks.on_first(lambda: _claim(out, job, held))
         if not all(ranks.gather((out / RUN_FILE).exists())):
             raise InputError(f"{out}: not every rank sees this folder. Put --out on a shared file system.")
         try:

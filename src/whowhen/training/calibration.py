@@ -4,23 +4,19 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
-from torch import Tensor
 
-from whowhen.models.classifier.head import AXES, novelty
-from whowhen.models.signals.model import Calibration, Vector
+from whowhen.models.head import Calibration, Vector
+from whowhen.recipe.settings import QuestionKind
 from whowhen.strategies import COVERAGE
-from whowhen.training.linear import Split
 
-FAMILIAR_SHARE = 0.95
 _THRESHOLDS = np.arange(-5, 1.01, 0.125)  # logits
 _TEMPERATURES = (0.5, 4)  # a few lucky logs would drive it to 0
 
 
 def threshold(logits: Sequence[Vector], labels: Sequence[int]) -> float:
-    """The threshold at which most walks stop on the decisive step."""
+    """Return the threshold at which most walks stop on the decisive step."""
     hits = np.zeros(len(_THRESHOLDS))
     for row, label in zip(logits, labels, strict=True):
         hits += (row[:label].max(initial=-np.inf) <= _THRESHOLDS) & (row[label] > _THRESHOLDS)
@@ -50,32 +46,11 @@ def suspect_floor(logits: Sequence[Vector], labels: Sequence[int]) -> float:
     return float(ordered[_conformal_rank(COVERAGE, len(lifts)) - 1])
 
 
-def calibrated(logits: Sequence[Vector], labels: Sequence[int]) -> Calibration:
-    if not logits:
+def calibrated(question: QuestionKind, logits: Sequence[Vector], labels: Sequence[int]) -> Calibration:
+    """A binary search only compares two logits, so it needs no calibration."""
+    if not logits or question == "which_half":
         return Calibration()
+    if question == "is_error":
+        return Calibration(threshold=threshold(logits, labels))
     own = temperature(logits, labels)
     return Calibration(temperature=own, suspect_floor=suspect_floor([row / own for row in logits], labels))
-
-
-def main_axes(standardised: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """[width, AXES], and the deviation along each."""
-    steps = torch.cat(list(standardised))
-    axes, spread = torch.zeros(steps.shape[1], AXES), torch.ones(AXES)
-    # With nothing left outside the axes, no step could be novel.
-    if count := min(AXES, min(steps.shape) // 2):
-        _, values, found = torch.svd_lowrank(steps, q=2 * count, niter=4)
-        axes[:, :count], spread[:count] = found[:, :count], values[:count] / len(steps) ** 0.5
-    return axes, spread.clamp(min=1e-3)
-
-
-def familiar_limit(means: Sequence[float]) -> float:
-    """From the mean novelty of logs that the axes were not fitted to."""
-    return sorted(means)[min(len(means), _conformal_rank(FAMILIAR_SHARE, len(means))) - 1]
-
-
-def novelty_limit(standardised: Sequence[Tensor], splits: Sequence[Split]) -> float:
-    means = []
-    for training, held in splits:
-        axes, _ = main_axes([standardised[index] for index in training])
-        means += [float(novelty(standardised[index], axes).mean()) for index in held]
-    return familiar_limit(means)

@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from whowhen.models.adapters.manifest import Manifest
+from whowhen.models.manifest import Manifest
 
 CURVES_FILE = "curves.png"
 

@@ -1,6 +1,7 @@
 """A generator's two stages: supervised examples, and GRPO from a saved generator."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -8,26 +9,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from peft import PeftModel
 from torch import Tensor, cat
 from transformers import set_seed
 from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
-from whowhen.models.adapters.generator import Generator, load_chat, load_generator
-from whowhen.models.adapters.manifest import adapter_hash
+from whowhen.errors import InputError
 from whowhen.models.backbone.base_model import add_lora, fingerprint
 from whowhen.models.backbone.packing import packed_attention
+from whowhen.models.generator import Generator, load_chat, load_generator
+from whowhen.models.manifest import Manifest, adapter_hash
 from whowhen.recipe.hardware import device_and_dtype
-from whowhen.records import Trajectory
-from whowhen.runtime.jobs import UNFINISHED
-from whowhen.training.examples import answer_examples, set_aside
+from whowhen.training.examples import ChatExample, TrainingData, warn_of_reasons
 from whowhen.training.grpo import grpo_config, reinforce
 from whowhen.training.head_fit import fit_ranker
 from whowhen.training.losses import AnswerExample, answer_loss
-from whowhen.training.questions import balanced_examples, warn_of_reasons
 from whowhen.training.record import manifest_for, with_history
 from whowhen.training.supervised import PassTrainer, train_supervised
 from whowhen.training.trainers import Training, trained_weights
+
+logger = logging.getLogger(__name__)
 
 
 class AnswerTrainer(PassTrainer, SFTTrainer):
@@ -54,60 +56,63 @@ def fine_tune(
         )
 
 
-logger = logging.getLogger(__name__)
-
-
-def _taken_over(start: Path, training: Training, logs: Sequence[Trajectory]) -> Generator:
-    """The earlier logs are not at hand, so the baselines are those of this training's."""
-    recipe, seed = training.recipe, training.seed
-    learnt, aside = set_aside(recipe, logs, seed)
-    generator = load_generator(start, recipe.hardware.model_dump(), recipe.input.model_dump())
-    generator.ranker, chosen = fit_ranker(learnt, recipe.head, seed)
-    first = generator.manifest
-    own = manifest_for(recipe, logs, seed, first.base_fingerprint, generator.ranker.speakers, chosen)
-    own.validation_logs = len(aside)
-    generator.manifest = with_history(own, first, adapter_hash(start))
-    return generator
-
-
-def _untrained(training: Training, logs: Sequence[Trajectory]) -> Generator:
-    recipe, seed = training.recipe, training.seed
-    learnt, aside = set_aside(recipe, logs, seed)
+def _new_generator(training: Training, data: TrainingData) -> Generator:
+    """Return the base with new LoRA weights, or else the start, with a manifest of this training."""
+    recipe, seed, start = training.recipe, training.seed, training.start
+    learnt, aside = data.split(recipe.training.validation_share, seed)
+    heads = {"ranker": fit_ranker(learnt.logs, recipe.head.inner_folds, seed)}
+    manifest = manifest_for(recipe, data.logs, seed, fingerprint(recipe), heads, {})
+    manifest.validation_logs = len(aside.logs)
+    if start:
+        generator = load_generator(start, recipe.hardware.model_dump(), recipe.input.model_dump())
+        generator.manifest = with_history(manifest, generator.manifest, adapter_hash(start))
+        return generator
     base, cutter = load_chat(recipe)
-    ranker, chosen = fit_ranker(learnt, recipe.head, seed)
-    manifest = manifest_for(recipe, logs, seed, fingerprint(recipe), ranker.speakers, chosen)
-    manifest.validation_logs = len(aside)
     set_seed(seed)
-    return Generator(manifest, recipe, add_lora(base, recipe), cutter, ranker)
+    return Generator(manifest, recipe, add_lora(base, recipe), cutter)
 
 
-def train_generator(training: Training, logs: Sequence[Trajectory], start: Path | None = None) -> Generator:
-    recipe, seed = training.recipe, training.seed
-    learnt, aside = set_aside(recipe, logs, seed)
+def _kind(example: ChatExample) -> str:
+    """Return an example's question, with its answer if it has two."""
+    answer = re.search(r"^Answer: (Yes|No|First|Second)$", example.completion, re.MULTILINE)
+    return f"{example.question} {answer[1]}" if answer else example.question
+
+
+def train_generator(training: Training, data: TrainingData) -> tuple[Manifest, PeftModel]:
+    """Run the supervised stage."""
+    recipe = training.recipe
+    learnt, aside = data.split(recipe.training.validation_share, training.seed)
     if recipe.grpo.max_steps and recipe.grpo.passed_on() and not recipe.hardware.deepspeed:
-        grpo_config(training, bool(aside))  # what TRL refuses should not cost the supervised stage first
-    generator = _taken_over(start, training, logs) if start else _untrained(training, logs)
+        grpo_config(training, bool(aside.logs))  # what TRL refuses should not cost the supervised stage first
+    generator = _new_generator(training, data)
     cutter, manifest = generator.cutter, generator.manifest
     if recipe.training.num_train_epochs:
-        warn_of_reasons(learnt, cutter)
-        examples, validation = (
-            balanced_examples(own, cutter.settings, recipe.sft, seed) for own in (learnt, aside)
+        warn_of_reasons(learnt.logs, cutter)
+        examples = learnt.chat_examples(recipe, cutter, recipe.sft.questions)
+        if not examples:
+            raise InputError("sft.questions: the data has no example of these questions. Name others.")
+        validation = aside.chat_examples(recipe, cutter, recipe.sft.questions)
+        manifest.examples = dict(sorted((Counter(map(_kind, examples)) + Counter(manifest.examples)).items()))
+        fine_tune(
+            generator,
+            [AnswerExample.of(example, cutter) for example in examples],
+            [AnswerExample.of(example, cutter) for example in validation],
+            training,
         )
-        kinds = (" ".join([e.question.kind, *e.question.words[e.option :][:1]]) for e in examples)
-        manifest.examples = dict(sorted((Counter(kinds) + Counter(manifest.examples)).items()))
-        fine_tune(generator, answer_examples(examples, cutter), answer_examples(validation, cutter), training)
-    return generator
+    return manifest, generator.model
 
 
-def continue_generator(start: Path, training: Training, logs: Sequence[Trajectory]) -> Generator:
-    """GRPO. The generator's base, input and LoRA settings stay as they are."""
-    recipe, seed = training.recipe, training.seed
-    learnt, aside = set_aside(recipe, logs, seed)
-    if start.is_relative_to(training.folder / UNFINISHED):  # this training's supervised stage
-        generator = load_generator(start, recipe.hardware.model_dump())
+def reinforce_generator(
+    training: Training, data: TrainingData, supervised: Path | None
+) -> tuple[Manifest, PeftModel]:
+    """Run GRPO on this training's own `supervised` stage, or else on its start."""
+    recipe = training.recipe
+    learnt, aside = data.split(recipe.training.validation_share, training.seed)
+    if supervised:
+        generator = load_generator(supervised, recipe.hardware.model_dump())
     else:
-        generator = _taken_over(start, training, logs)
-    manifest = generator.manifest
+        generator = _new_generator(training, data)
+    manifest, cutter = generator.manifest, generator.cutter
 
     def lora_weights() -> Tensor:
         return cat([weight.detach().flatten().cpu() for weight in trained_weights(generator.model)])
@@ -115,15 +120,20 @@ def continue_generator(start: Path, training: Training, logs: Sequence[Trajector
     before = lora_weights()
     if recipe.hardware.deepspeed:  # It starts from rounded weights, and rounding is no learning.
         before = before.to(device_and_dtype(recipe.hardware)[1]).float()
-    rewards, validation = reinforce(generator, learnt, aside, training)
+    examples = learnt.chat_examples(recipe, cutter, ["which_step"])
+    rewards, validation = reinforce(
+        generator, examples, aside.chat_examples(recipe, cutter, ["which_step"]), training
+    )
     manifest.validation_rewards |= {len(manifest.rewards) + step: value for step, value in validation.items()}
     manifest.rewards += rewards
     manifest.grpo_weight_change = change = float((lora_weights() - before).norm() / before.norm())
     if varied := sum(step["spread"] > 0 for step in rewards):
         logger.info(
             "GRPO: rewards varied in %d of %d steps, and LoRA's weights moved by %.2g of their norm.",
-            *(varied, len(rewards), change),
+            varied,
+            len(rewards),
+            change,
         )
     else:
         logger.warning("GRPO learnt nothing: each log's samples got equal rewards. Raise grpo.temperature.")
-    return generator
+    return manifest, generator.model

@@ -11,13 +11,14 @@ from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
 from whowhen.errors import InputError
-from whowhen.models.adapters.generator import Generator
 from whowhen.models.budget import Cutter
+from whowhen.models.chat.replies import read_step
 from whowhen.models.chat.templates import chat_template, markup
-from whowhen.records import Trajectory, label_of
+from whowhen.models.generator import Generator
+from whowhen.records import label_of
 from whowhen.runtime import ranks
 from whowhen.training.checkpoints import Checkpointing
-from whowhen.training.questions import chat_examples
+from whowhen.training.examples import ChatExample
 from whowhen.training.rewards import reward_named
 from whowhen.training.sampling import Sampling
 from whowhen.training.trainers import History, Training, configured, curve, run_trainer, trainer_arguments
@@ -29,27 +30,26 @@ class RewardTrainer(Checkpointing, GRPOTrainer):  # type: ignore[misc,unused-ign
     pass
 
 
-def _rows(logs: Sequence[Trajectory], cutter: Cutter) -> Dataset:
-    return Dataset.from_list(
-        [
-            {
-                "prompt": next(chat_examples(log, cutter.settings)).prompt(cutter).messages,
-                "agent": label_of(log).agent,
-                "step": label_of(log).step,
-                "length": len(log.steps),
-            }
-            for log in logs
-        ]
-    )
+def _rows(examples: Sequence[ChatExample]) -> Dataset:
+    rows = []
+    for example in examples:
+        log, label = example.log, label_of(example.log)
+        step = read_step(example.completion.rpartition("</think>")[2].partition("\nReason:")[0])
+        if step is None or step not in range(len(log.steps)):
+            raise InputError(f"{log.id}: its which_step example names no step of the log. Write `Step: N`.")
+        # An edited example may name another step than its log's label.
+        agent = label.agent if step == label.step else log.steps[step].agent
+        rows.append({"prompt": example.prompt, "agent": agent, "step": step, "length": len(log.steps)})
+    return Dataset.from_list(rows)
 
 
 def as_written(ids: Sequence[int], cutter: Cutter) -> str:
-    """A thinking generator's sample, with its thought in a `<think>` block whatever its own markup is."""
+    """Return a sample with its thought in a `<think>` block, whatever the model's own markup is."""
     tokenizer, marks = cutter.tokenizer, markup(cutter)
     thought, ended, answer = str(tokenizer.decode(list(ids))).partition(marks.end)
     answer = answer.partition(marks.answer)[2] if marks.answer else answer
     answer = str(tokenizer.decode(list(cutter.encode(answer)), skip_special_tokens=True))
-    return f"<think>{thought}{'</think>' * bool(ended)}{answer}"
+    return f"<think>{thought}</think>{answer}" if ended else f"<think>{thought}{answer}"
 
 
 def _of_thinker(reward: Callable[..., list[float]], cutter: Cutter) -> Callable[..., list[float]]:
@@ -81,13 +81,13 @@ def grpo_config(training: Training, validated: bool) -> GRPOConfig:
 
 
 def reinforce(
-    generator: Generator, logs: Sequence[Trajectory], aside: Sequence[Trajectory], training: Training
+    generator: Generator, examples: Sequence[ChatExample], aside: Sequence[ChatExample], training: Training
 ) -> tuple[History, dict[int, float]]:
     """Train the LoRA weights in place. Returns each step's rewards, and the curve of validation rewards."""
     settings, cutter = training.recipe.grpo, generator.cutter
-    if len(logs) < Sampling.of(training.recipe, ranks.count()).logs:
+    if len(examples) < Sampling.of(training.recipe, ranks.count()).logs:
         raise InputError(
-            f"grpo.num_generations: its samples of {len(logs)} logs can't be shared evenly by "
+            f"grpo.num_generations: its samples of {len(examples)} logs can't be shared evenly by "
             f"{ranks.count()} ranks. Set it to a multiple of {ranks.count()}."
         )
     rewards = {name: reward_named(name) for name in settings.rewards}
@@ -99,8 +99,8 @@ def reinforce(
         generator.model,
         cast(Any, list(rewards.values())),
         grpo_config(training, bool(aside)),
-        train_dataset=_rows(logs, cutter),
-        eval_dataset=_rows(aside, cutter) if aside else None,
+        train_dataset=_rows(examples),
+        eval_dataset=_rows(aside) if aside else None,
         processing_class=tokenizer,
     )
     history = run_trainer(trainer, training, "GRPO")

@@ -1,138 +1,265 @@
-"""Fit the head on frozen states. All that is chosen or calibrated comes from folds inside the training."""
+"""Fit a head. It needs no torch: the language model's states come as arrays.
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+Each question is fitted by itself, one term after another, and each term corrects the logits of those before
+it: signals, then text, then an expert for each subset. Penalties and calibration come from logs that an inner
+split leaves out. For the shared terms those are whole systems, since that is what a new user brings.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
 
 import numpy as np
-import torch
 from threadpoolctl import threadpool_limits
-from torch import Tensor
 
-from whowhen.data.corpus import natural
-from whowhen.models.classifier.features import Matrix, common_speakers
-from whowhen.models.classifier.head import IS_ERROR, REACH, WHICH_STEP, Context, Head
-from whowhen.models.signals.model import Vector
-from whowhen.recipe.settings import QUESTIONS, HeadSettings
+from whowhen.data.corpus import natural, task_count
+from whowhen.models.head import Calibration, Head, Term, Vector, Weights
+from whowhen.models.signals.table import NAMES, Matrix
+from whowhen.models.structure import INTERCEPT, column_count, common_speakers
+from whowhen.recipe.settings import QUESTIONS, HeadSettings, QuestionKind
 from whowhen.records import Excerpt, Trajectory, label_of
-from whowhen.training import calibration
-from whowhen.training.linear import Case, Fit, Split, fit_linear, task_splits
-from whowhen.training.targets import Target, capped_counts, natural_places
+from whowhen.training.calibration import calibrated
+from whowhen.training.lessons import Lesson, lessons_of
+from whowhen.training.linear import (
+    Case,
+    Fit,
+    Problem,
+    Split,
+    cases_of,
+    fit_linear,
+    system_splits,
+    task_splits,
+)
+from whowhen.training.systems import learn_system, places_by_subset
+from whowhen.training.targets import balanced_counts, expert_counts, is_taught, natural_places
 
-# More of either would memorise a hundred logs.
-_EPOCHS = 2
-_LEARNING_RATE = 3e-3
+# Every signal was written as a ground for suspicion, and a few hundred noisy labels can only adjust that.
+PRIOR_WEIGHT = 0.3
+_WALK_PENALTIES = (100.0, 30.0, 10.0)
+_RANKER_PENALTIES = (30.0, 10.0, 3.0, 1.0, 0.3)
 
-
-@torch.enable_grad()
-def fit_context(size: int, logs: Sequence[tuple[Tensor, Tensor, int]]) -> Context:
-    """Each log is its steps' components, their linear logits, and the decisive step."""
-    context = Context(size).requires_grad_(True)
-    optimiser = torch.optim.AdamW(context.parameters(), _LEARNING_RATE)
-    for index in torch.cat([torch.randperm(len(logs)) for _ in range(_EPOCHS)]):
-        components, logits, step = logs[index]
-        optimiser.zero_grad()
-        (-(logits + context(components)).log_softmax(0)[step]).backward()
-        optimiser.step()
-    optimiser.zero_grad()
-    return context.requires_grad_(False)
-
-
-def calibrate(head: Head, question: int, logits: Sequence[Vector], labels: Sequence[int]) -> None:
-    """From that output's logits on logs that it was not fitted to."""
-    if question == IS_ERROR:
-        head.threshold.fill_(calibration.threshold(logits, labels))
-    elif question == WHICH_STEP:
-        found = calibration.calibrated(logits, labels)
-        head.temperature.fill_(found.temperature)
-        head.suspect_floor.fill_(found.suspect_floor)
+Chosen = dict[str, Any]  # the penalties that won, by question and term
 
 
-Chosen = dict[str, dict[str, float]]
+@dataclass(frozen=True)
+class Reading:
+    """The language model's states for one log, from one reading of the whole of it."""
+
+    steps: Sequence[int]  # the numbers of those that were read
+    states: Matrix
 
 
 @dataclass
-class _Fitting:
+class Fitted:
     head: Head
-    logs: Sequence[Trajectory]
-    text: Sequence[Tensor]  # each log's standardised states
-    splits: Sequence[Split]
+    chosen: Chosen
+    lessons: list[list[Lesson]]  # each log's
+    scale: Matrix  # each state's deviation, by which it is divided so that one penalty suits all
 
-    def output(self, question: int, penalties: Sequence[tuple[float, float]]) -> tuple[float, float]:
-        """Set one output's weights, and return the best of the (text, structure) penalties."""
-        head = self.head
-        columns, width = head.columns(question), len(head.mean)
-        features = [
-            np.hstack([rows.numpy(), head.structure(Excerpt.of(log)).numpy()[:, columns]])
-            for rows, log in zip(self.text, self.logs, strict=True)
-        ]
-        penalties = sorted(penalties, reverse=True)
-        vectors = [np.repeat(np.array(pair, dtype=float), [width, columns.sum()]) for pair in penalties]
-        cases = [
-            Case(rows, Target.of(log), count if log.label or question != IS_ERROR else 0)
-            for rows, log, count in zip(features, self.logs, capped_counts(self.logs), strict=True)
-        ]
-        # numpy and scipy each bring a BLAS, and their idle threads would fight for the cores.
-        with threadpool_limits(1, "blas"):
-            fit = fit_linear(cases, self.splits, vectors, walk=question == IS_ERROR)
-            self._calibrate(question, features, fit)
-        weights = torch.from_numpy(fit.weights).float()
-        head.text_weight[:, question] = weights[:width]
-        head.structure_weight[torch.from_numpy(columns), question] = weights[width:]
-        return penalties[fit.choice]
 
-    def _context(self, places: Iterable[int], features: Sequence[Matrix], weights: Vector) -> Context:
-        assert self.head.context
-        logs = [
-            (
-                self.head.components(self.text[i]),
-                torch.from_numpy(features[i] @ weights),
-                label_of(self.logs[i]).step,
+def _by_name(weights: Vector) -> dict[str, float]:
+    return {name: round(float(weight), 5) for name, weight in zip(NAMES, weights, strict=True)}
+
+
+class _Question:
+    """One question's lessons, and their logits from the terms that have been fitted so far."""
+
+    def __init__(
+        self, kind: QuestionKind, logs: Sequence[Trajectory], lessons: Sequence[Sequence[Lesson]]
+    ) -> None:
+        self.kind, self.logs, self.walk = kind, logs, kind == "is_error"
+        self.lessons = [
+            (place, lesson)
+            for place, own in enumerate(lessons)
+            for lesson in own
+            if lesson.view.question == kind
+        ]
+        self.logits = [np.zeros(len(lesson.view)) for _, lesson in self.lessons]
+
+    def cases(self, rows: Mapping[int, Matrix], counts: Mapping[int, float]) -> list[Case]:
+        """`rows` has the features of some lessons, by index, and `counts` the weights of logs, by place."""
+        cases = []
+        for index, own in rows.items():
+            place, lesson = self.lessons[index]
+            cases.append(Case(place, own, lesson.target, counts[place] * lesson.share, self.logits[index]))
+        return cases
+
+    def calibration(self, held_out: Sequence[tuple[int, Vector]]) -> Calibration:
+        """`held_out` pairs a log's place with its logits from weights that were fitted without it."""
+        labels = [label_of(self.logs[place]).step for place, _ in held_out]
+        return calibrated(self.kind, [logits for _, logits in held_out], labels)
+
+
+def _held_out(cases: Sequence[Case], splits: Sequence[Split], fit: Fit) -> list[tuple[int, Vector]]:
+    return [
+        (case.place, case.logits(weights))
+        for (_, held), weights in zip(splits, fit.inner_weights, strict=True)
+        for case in cases_of(cases, held)
+    ]
+
+
+class _Fitting(_Question):
+    def __init__(
+        self,
+        kind: QuestionKind,
+        logs: Sequence[Trajectory],
+        fitted: Fitted,
+        readings: Sequence[Reading],
+        settings: HeadSettings,
+        seed: int,
+    ) -> None:
+        super().__init__(kind, logs, fitted.lessons)
+        self.settings, self.seed, self.scale = settings, seed, fitted.scale
+        self.chosen = fitted.chosen[kind] = dict[str, Any]()
+        self.text = [
+            lesson.view.centring(readings[place].steps) @ readings[place].states / self.scale
+            for place, lesson in self.lessons
+        ]
+
+    def start_from(self, head: Head, readings: Sequence[Reading]) -> None:
+        self.logits = [
+            head.logits(lesson.view, readings[place].steps, readings[place].states)
+            for place, lesson in self.lessons
+        ]
+
+    def _signal_rows(self, lesson: Lesson) -> Matrix:
+        """Without head.signals they are all 0, and so get no weight."""
+        if self.settings.signals:
+            return lesson.view.signals
+        return np.zeros((len(lesson.view), len(NAMES)), np.float32)
+
+    def _signal_weights(self, weights: Vector) -> dict[str, float]:
+        return _by_name(weights[: len(NAMES)]) if self.settings.signals else {}
+
+    def shared_terms(self) -> tuple[Weights, Weights]:
+        """Fit the signals and then the text, which every system shares."""
+        settings, counts = self.settings, dict(enumerate(balanced_counts(self.logs)))
+        by_task = task_splits(self.logs, settings.inner_folds, self.seed)
+        splits = system_splits(self.logs) or by_task
+
+        rows = [self._signal_rows(lesson) for _, lesson in self.lessons]
+        penalties = sorted(settings.signal_penalties, reverse=True)
+        if self.walk:  # A yes or a no needs an intercept, and most of what signals look for is still to come.
+            rows = [np.hstack([own, np.full((len(own), 1), INTERCEPT, np.float32)]) for own in rows]
+            penalties = list(_WALK_PENALTIES)
+        cases = self.cases(dict(enumerate(rows)), counts)
+        vectors = [np.full(rows[0].shape[1], penalty) for penalty in penalties]
+        fit = fit_linear(cases, splits, vectors, self.walk, None if self.walk else PRIOR_WEIGHT)
+        signals_held_out = _held_out(cases, splits, fit)
+        signals = Weights(
+            signals=self._signal_weights(fit.weights),
+            bias=fit.weights[-1] * INTERCEPT if self.walk else 0,
+            calibration=self.calibration(signals_held_out),
+        )
+        self.chosen["signal_penalty"] = penalties[fit.choice]
+        self.logits = [case.logits(fit.weights) for case in cases]
+
+        cases = self.cases(dict(enumerate(self.text)), counts)
+        penalties = sorted(settings.text_penalties, reverse=True)
+        vectors = [np.full(len(self.scale), penalty) for penalty in penalties]
+        fit = fit_linear(cases, splits, vectors, self.walk)
+        text_held_out = _held_out([replace(case, offset=0 * case.offset) for case in cases], splits, fit)
+        both = [(place, a + b) for (place, a), (_, b) in zip(signals_held_out, text_held_out, strict=True)]
+        text = Weights(text=(fit.weights / self.scale).astype(np.float32), calibration=self.calibration(both))
+        self.chosen["text_penalty"] = penalties[fit.choice]
+
+        # An expert should correct the errors made on new tasks, not the smaller ones on fitted tasks.
+        weights_for = dict.fromkeys(range(len(self.logs)), fit.weights)
+        for kept, held in by_task:
+            without = Problem(cases_of(cases, kept), self.walk).solve(vectors[fit.choice], fit.weights)
+            weights_for |= dict.fromkeys(held, without)
+        self.logits = [case.logits(weights_for[case.place]) for case in cases]
+        return signals, text
+
+    def expert(self, places: Sequence[int], term: Term) -> Weights:
+        """Fit the expert of the logs at `places`."""
+        logs, settings = [self.logs[place] for place in places], self.settings
+        counts = dict(zip(places, expert_counts(logs), strict=True))
+        rows = {
+            index: np.hstack(
+                [self._signal_rows(lesson), lesson.view.structure(term.speakers), self.text[index]]
             )
-            for i in sorted(set(places) & set(natural_places(self.logs)))
+            for index, (place, lesson) in enumerate(self.lessons)
+            if place in counts
+        }
+        cases = self.cases(rows, counts)
+        splits = [
+            ([places[i] for i in kept], [places[i] for i in held])
+            for kept, held in task_splits(logs, settings.inner_folds, self.seed)
         ]
-        return fit_context(self.head.context.gru.hidden_size, logs)
-
-    def _calibrate(self, question: int, features: Sequence[Matrix], fit: Fit) -> None:
-        head, logits, labels = self.head, list[Vector](), list[int]()
-        corrected = question == WHICH_STEP and head.context is not None
-        for (training, held), weights in zip(self.splits, fit.inner_weights, strict=True):
-            context = self._context(training, features, weights) if corrected else None
-            for i in held:
-                correction = context(head.components(self.text[i])).numpy() if context else 0
-                logits.append(features[i] @ weights + correction)
-                labels.append(label_of(self.logs[i]).step)
-        if corrected:
-            head.context = self._context(range(len(self.logs)), features, fit.weights)
-        calibrate(head, question, logits, labels)
-
-
-def fit_ranker(logs: Sequence[Trajectory], settings: HeadSettings, seed: int) -> tuple[Head, Chosen]:
-    """The structure ranker, and the penalty chosen for each question."""
-    ranker, logs = Head(0, common_speakers(logs)), natural(logs)
-    splits = task_splits(logs, settings.inner_folds, seed)
-    fitting = _Fitting(ranker, logs, [torch.zeros(len(log.steps), 0) for log in logs], splits)
-    penalties = [(0.0, penalty) for penalty in settings.structure_penalties]
-    return ranker, {
-        QUESTIONS[question]: {"structure_penalty": fitting.output(question, penalties)[1]}
-        for question in REACH
-    }
+        plain = len(NAMES) + column_count(term.speakers)  # the columns before the text's
+        pairs = sorted(product(settings.structure_penalties, settings.text_penalties), reverse=True)
+        fit = fit_linear(
+            cases, splits, [np.repeat(pair, [plain, len(self.scale)]) for pair in pairs], self.walk
+        )
+        structure_penalty, text_penalty = pairs[fit.choice]
+        self.chosen[f"expert {term.system}"] = {
+            "structure_penalty": structure_penalty,
+            "text_penalty": text_penalty,
+        }
+        return Weights(
+            signals=self._signal_weights(fit.weights),
+            structure=fit.weights[len(NAMES) : plain].astype(np.float32),
+            text=(fit.weights[plain:] / self.scale).astype(np.float32),
+            calibration=self.calibration(_held_out(cases, splits, fit)),
+        )
 
 
 def fit_head(
-    logs: Sequence[Trajectory], pooled: Sequence[Tensor], rankers: Chosen, settings: HeadSettings, seed: int
-) -> tuple[Head, Chosen]:
-    """The classifier's head. It keeps the ranker's penalties on structure, and chooses those on text."""
-    torch.manual_seed(seed)
-    states = torch.cat(list(pooled))
-    splits = task_splits(logs, settings.inner_folds, seed)
-    head = Head(states.shape[1], common_speakers(logs), settings.word_overlap, settings.context_size)
-    head.mean.copy_(states.mean(dim=0))
-    head.scale.copy_(states.std(dim=0, correction=0).clamp(min=1e-6))
-    text = [head.standardised(rows) for rows in pooled]
-    head.axes, head.spread = calibration.main_axes(text)
-    head.novelty_limit.fill_(calibration.novelty_limit(text, splits))
-    fitting, chosen = _Fitting(head, logs, text, splits), {}
-    for name in rankers:
-        penalties = [(penalty, rankers[name]["structure_penalty"]) for penalty in settings.text_penalties]
-        chosen[name] = {**rankers[name], "text_penalty": fitting.output(QUESTIONS.index(name), penalties)[0]}
-    return head, chosen
+    logs: Sequence[Trajectory],
+    successes: Sequence[Trajectory],
+    readings: Sequence[Reading],
+    settings: HeadSettings,
+    seed: int,
+    start: Head | None = None,
+) -> Fitted:
+    """Fit a new head, or add experts to `start`."""
+    head = start.model_copy(deep=True) if start else Head(terms=[Term(), Term()])
+    checkable = set(natural_places(logs))
+    if start:  # A specialist is nothing but its experts, so a teacher's labels must do for one.
+        checkable |= {place for place, log in enumerate(logs) if is_taught(log)}
+    experts, usual_calls = [], dict[int, frozenset[str]]()
+    for places in places_by_subset(logs):
+        own = [logs[place] for place in places]
+        system, calls = learn_system(own, successes)
+        usual_calls.update(zip(places, calls, strict=True))
+        if task_count([logs[place] for place in places if place in checkable]) > 1:
+            experts.append((places, Term(system=len(head.systems), speakers=common_speakers(own))))
+        head.systems.append(system)
+    lessons = [
+        list(lessons_of(log, head.systems_of(Excerpt.of(log)), usual_calls[place]))
+        for place, log in enumerate(logs)
+    ]
+    scale = np.concatenate([reading.states for reading in readings]).std(axis=0).clip(min=1e-6)
+    fitted = Fitted(head, {}, lessons, scale)
+    # numpy and scipy each bring a BLAS, and their idle threads would fight for the cores.
+    with threadpool_limits(1, "blas"):
+        for question in QUESTIONS:
+            fitting = _Fitting(question, logs, fitted, readings, settings, seed)
+            if start:
+                fitting.start_from(start, readings)
+            else:
+                head.terms[0].weights[question], head.terms[1].weights[question] = fitting.shared_terms()
+            for places, term in experts:
+                term.weights[question] = fitting.expert(places, term)
+    head.terms += [term for _, term in experts]
+    return fitted
+
+
+def fit_ranker(logs: Sequence[Trajectory], inner_folds: int, seed: int) -> Head:
+    """Fit the structure ranker, a baseline that knows only positions, speakers and lengths."""
+    term, logs = Term(speakers=common_speakers(logs)), natural(logs)
+    splits, lessons = task_splits(logs, inner_folds, seed), [list(lessons_of(log)) for log in logs]
+    penalties = [np.full(column_count(term.speakers), penalty) for penalty in _RANKER_PENALTIES]
+    with threadpool_limits(1, "blas"):
+        for kind in QUESTIONS:
+            question = _Question(kind, logs, lessons)
+            rows = [lesson.view.structure(term.speakers) for _, lesson in question.lessons]
+            cases = question.cases(dict(enumerate(rows)), {at: log.weight for at, log in enumerate(logs)})
+            fit = fit_linear(cases, splits, penalties, question.walk)
+            term.weights[kind] = Weights(
+                structure=fit.weights.astype(np.float32),
+                calibration=question.calibration(_held_out(cases, splits, fit)),
+            )
+    return Head(terms=[term])

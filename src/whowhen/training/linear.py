@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from whowhen.data.corpus import task_groups
 from whowhen.data.folds import assign_folds
-from whowhen.models.signals.model import Vector
+from whowhen.models.head import Vector
 from whowhen.models.signals.table import Matrix
 from whowhen.records import Trajectory, system_of
 from whowhen.training.targets import Target, natural_places
@@ -19,27 +19,33 @@ Split = tuple[list[int], list[int]]  # the places of the logs to train on, and o
 
 @dataclass(frozen=True)
 class Case:
-    """One log."""
+    """One question about one log."""
 
+    place: int  # of its log
     rows: Matrix
     target: Target
     count: float
-    offset: Vector | float = 0.0  # the logits that the weights correct
+    offset: Vector  # the logits that the weights correct
 
     def logits(self, weights: Vector) -> Vector:
         return np.asarray(self.rows @ weights + self.offset)
+
+
+def cases_of(cases: Sequence[Case], places: Sequence[int]) -> list[Case]:
+    wanted = set(places)
+    return [case for case in cases if case.place in wanted]
 
 
 class Problem:
     """Steps of several logs as rows, and the negative log-likelihood of their labels."""
 
     def __init__(self, cases: Sequence[Case], walk: bool) -> None:
-        # A walk ends at the decisive step, and nobody has said whether later steps are sound.
-        self.sizes = np.array([case.target.shares.argmax() + 1 if walk else len(case.rows) for case in cases])
-        self.walk, kept = walk, list(zip(cases, self.sizes, strict=True))
-        self.rows = np.concatenate([case.rows[:size] for case, size in kept])
-        self.offsets = np.concatenate([np.broadcast_to(case.offset, size) for case, size in kept])
-        self.shares = np.concatenate([np.arange(n) == n - 1 if walk else c.target.shares for c, n in kept])
+        """In a `walk` each step is a yes or a no of its own. Otherwise one softmax spans a case's steps."""
+        self.walk = walk
+        self.sizes = np.array([len(case.rows) for case in cases])
+        self.rows = np.concatenate([case.rows for case in cases])
+        self.offsets = np.concatenate([case.offset for case in cases])
+        self.shares = np.concatenate([case.target.shares for case in cases])
         self.starts = self.sizes.cumsum() - self.sizes
         self.counts = np.array([case.count for case in cases])
         self.any_of = np.repeat([case.target.any_of for case in cases], self.sizes)
@@ -63,7 +69,7 @@ class Problem:
         return float(losses @ counts), ((slope * counts).astype(np.float32) @ self.rows).astype(np.float64)
 
     def solve(self, penalty: Vector, start: Vector | None = None, prior: float | None = None) -> Vector:
-        """Weights are drawn to 0, or to `prior`, and then none is negative."""
+        """Return the best weights. The penalty draws them to 0, or to `prior`, and then none is negative."""
         # Penalties span five orders of magnitude, so each weight is scaled by a guess at its curvature.
         unit = (penalty + self.counts.sum() * np.square(self.rows).mean(axis=0) / 4) ** -0.5
 
@@ -87,11 +93,11 @@ class Problem:
 class Fit:
     weights: Vector
     choice: int  # which of the penalties won
-    inner_weights: list[Vector]  # for each split
+    inner_weights: list[Vector]  # fitted to each split's training logs
 
 
 def inner_splits(logs: Sequence[Trajectory], folds: Mapping[str, int]) -> list[Split]:
-    """Only natural logs are held out."""
+    """Return one split a fold. Only logs that could be tested on are held out."""
     own, tested = [folds[log.task_id] for log in logs], natural_places(logs)
     return [
         ([i for i in range(len(logs)) if own[i] != fold], [i for i in tested if own[i] == fold])
@@ -104,7 +110,7 @@ def task_splits(logs: Sequence[Trajectory], count: int, seed: int) -> list[Split
 
 
 def system_splits(logs: Sequence[Trajectory]) -> list[Split]:
-    """Each leaves out a system and its tasks. There are none unless two systems can be left out."""
+    """Return a split for each system, without it and its tasks, or none unless two can be left out."""
     groups, tested, splits = task_groups(logs), natural_places(logs), []
     for system in sorted({system_of(logs[i]) for i in tested}):
         held = [i for i in tested if system_of(logs[i]) == system]
@@ -112,7 +118,8 @@ def system_splits(logs: Sequence[Trajectory]) -> list[Split]:
         kept = [
             i for i, log in enumerate(logs) if system_of(log) != system and groups[log.task_id] not in tasks
         ]
-        splits += [(kept, held)] * bool(kept)
+        if any(logs[i].label for i in kept):
+            splits.append((kept, held))
     return splits if len(splits) > 1 else []
 
 
@@ -126,11 +133,12 @@ def fit_linear(
     """Try `penalties`, strongest first so that each fit starts from the last, and refit with the best."""
     losses = np.zeros(len(penalties))
     inner: list[list[Vector]] = [[] for _ in penalties]
-    for split in splits:
-        training, validation = (Problem([cases[i] for i in places], walk) for places in split)
+    for kept, held in splits:
+        training, validation = Problem(cases_of(cases, kept), walk), Problem(cases_of(cases, held), walk)
         weights = None
         for index, penalty in enumerate(penalties):
-            inner[index].append(weights := training.solve(penalty, weights, prior))
+            weights = training.solve(penalty, weights, prior)
+            inner[index].append(weights)
             losses[index] += validation.loss(weights)[0]
     best = int(losses.argmin())
     return Fit(Problem(cases, walk).solve(penalties[best], None, prior), best, inner[best])

@@ -1,4 +1,4 @@
-"""The supervised losses of one pass. They need only torch, transformers and peft."""
+"""The supervised losses of one pass."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,60 +6,55 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, softplus
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from whowhen.models.backbone.decoder import Backbone
 from whowhen.models.backbone.packing import positions
-from whowhen.models.classifier.head import IS_ERROR, WHICH_HALF, WHICH_STEP, Head
-from whowhen.models.classifier.signal_head import Reading, Weights
+from whowhen.models.budget import Cutter
+from whowhen.models.chat.prompts import prompt_ids
+from whowhen.models.chat.templates import markup
+from whowhen.models.head import Head
+from whowhen.recipe.settings import QUESTIONS
 from whowhen.records import Window
-from whowhen.training.targets import Target
+from whowhen.training.examples import ChatExample, reason_of
+from whowhen.training.lessons import Lesson
 
 
-@dataclass(frozen=True)
 class LogExample:
-    windows: Sequence[Window]
-    head: Head
-    structure: Tensor
-    target: Target
-    weight: float
+    """One log's lessons. The head is held fixed, so only the states in each logit can change."""
+
     targets = 1
 
-    @property
-    def tokens(self) -> int:
-        return sum(len(window.ids) for window in self.windows)
+    def __init__(
+        self,
+        windows: Sequence[Window],
+        read: Sequence[int],
+        lessons: Sequence[Lesson],
+        head: Head,
+        weight: float,
+    ) -> None:
+        self.windows, self.weight = windows, weight
+        self.tokens = sum(len(window.ids) for window in windows)
+        self._lessons = [
+            (
+                lesson,
+                head.logits_without_text(lesson.view),
+                lesson.view.centring(read),
+                head.text_weight(lesson.view),
+            )
+            for lesson in lessons
+        ]
 
-    def text(self, pooled: Tensor) -> Tensor:
-        """What the head's text weights multiply."""
-        return self.head.standardised(pooled)
-
-    def loss(self, pooled: Tensor, correction: Tensor) -> Tensor:
-        return step_loss(self.head(pooled, self.structure.to(pooled.device)) + correction, self.target)
-
-
-@dataclass(frozen=True)
-class SignalExample:
-    reading: Reading
-    weights: Weights
-    scale: Tensor
-    target: Target
-    weight: float
-    targets = 1
-
-    @property
-    def windows(self) -> Sequence[Window]:
-        return self.reading.windows
-
-    @property
-    def tokens(self) -> int:
-        return sum(len(window.ids) for window in self.windows)
-
-    def text(self, pooled: Tensor) -> Tensor:
-        return self.reading.centred(pooled) / self.scale
-
-    def loss(self, pooled: Tensor, correction: Tensor) -> Tensor:
-        fixed = torch.from_numpy(self.weights.fixed(self.reading)).to(pooled) + correction[:, 0]
-        return ranked_loss(fixed + self.reading.centred(pooled) @ self.weights.text, self.target)
+    def loss(self, states: Tensor, corrections: Tensor) -> Tensor:
+        """Return the mean of the three questions' losses, as `head_fit` defines them."""
+        losses = []
+        for lesson, fixed, centring, text_weight in self._lessons:
+            of_text = corrections[:, QUESTIONS.index(lesson.view.question)]
+            if text_weight is not None:
+                of_text = of_text + states @ states.new_tensor(text_weight)
+            logits = states.new_tensor(fixed) + states.new_tensor(centring) @ of_text
+            losses.append(lesson.share * _lesson_loss(logits, lesson))
+        return torch.stack(losses).sum() / len(QUESTIONS)
 
 
 @dataclass(frozen=True)
@@ -67,6 +62,19 @@ class AnswerExample:
     prompt: Sequence[int]
     answer: Sequence[int]
     weight: float = 1.0
+
+    @classmethod
+    def of(cls, example: ChatExample, cutter: Cutter) -> "AnswerExample":
+        """The prompt's ids are the very ones that the judge feeds the model."""
+        prompt, thought, answer = prompt_ids(example.prompt, cutter), "", example.completion
+        if cutter.settings.thinking_tokens:
+            marks = markup(cutter)
+            opened, closing, answer = answer.removeprefix(f"{marks.start}\n").rpartition(marks.closing)
+            thought = opened + closing
+            if not opened and not reason_of(example.log):  # or it would teach the model to skip its thinking
+                prompt, thought = prompt + cutter.encode(thought), ""
+        ids = (*cutter.encode(thought), *cutter.encode(answer), cutter.tokenizer.eos_token_id)
+        return cls(prompt, ids, example.log.weight)
 
     @property
     def tokens(self) -> int:
@@ -78,19 +86,21 @@ class AnswerExample:
 
 
 class Correction(nn.Linear):
-    """What training adds to a head's text weights."""
+    """What training adds to the head's weights on text, for each question."""
 
-    def __init__(self, text_weight: Tensor, pace: float) -> None:
-        super().__init__(len(text_weight), text_weight[0].numel(), bias=False, device=text_weight.device)
+    def __init__(self, scale: Tensor, pace: float) -> None:
+        super().__init__(len(scale), len(QUESTIONS), bias=False, device=scale.device)
         nn.init.zeros_(self.weight)
+        self.scale = scale  # each state's deviation in the training logs
         # Adam's steps don't depend on a gradient's size, so this factor sets the learning rate.
         self.pace = pace
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.to(self.weight.dtype)).float() * self.pace
+        return super().forward((input / self.scale).to(self.weight.dtype)).float() * self.pace
 
-    def add_to(self, text_weight: Tensor) -> None:
-        text_weight += self.pace * self.weight.detach().T.reshape(text_weight.shape).to(text_weight)
+    def text_weights(self) -> Tensor:
+        """[questions, width], for states that are not scaled."""
+        return (self.pace * self.weight.detach().to(self.scale) / self.scale).cpu()
 
 
 @contextmanager
@@ -101,36 +111,32 @@ def _in_base_precision(model: nn.Module) -> Iterator[None]:
         yield
 
 
-def ranked_loss(logits: Tensor, target: Target) -> Tensor:
-    shares, likelihood = torch.from_numpy(target.shares).to(logits), logits.log_softmax(dim=0)
-    return -likelihood[shares > 0].logsumexp(dim=0) if target.any_of else -(likelihood @ shares)
-
-
-def step_loss(logits: Tensor, target: Target) -> Tensor:
-    """The mean negative log-likelihood of the three outputs, as `head_fit` defines it."""
-    ranked = ranked_loss(logits[:, WHICH_STEP], target) + ranked_loss(logits[:, WHICH_HALF], target)
-    step = int(target.shares.argmax())
-    walked = softplus(logits[: step + 1, IS_ERROR]).sum() - logits[step, IS_ERROR]
-    return (ranked + walked * (not target.any_of)) / 3
+def _lesson_loss(logits: Tensor, lesson: Lesson) -> Tensor:
+    shares = logits.new_tensor(lesson.target.shares)
+    if lesson.view.question == "is_error":
+        return binary_cross_entropy_with_logits(logits, shares, reduction="sum")
+    likelihood = logits.log_softmax(dim=0)
+    return -likelihood[shares > 0].logsumexp(dim=0) if lesson.target.any_of else -(likelihood @ shares)
 
 
 def classifier_loss(
-    backbone: Backbone, examples: Sequence[LogExample | SignalExample], correction: Correction | None = None
+    backbone: Backbone, examples: Sequence[LogExample], correction: Correction | None = None
 ) -> Tensor:
-    """Summed over the logs."""
+    """Return the loss, summed over the logs."""
     with _in_base_precision(backbone):
         pooled = backbone.together([window for example in examples for window in example.windows])
-    rows = pooled.split_with_sizes([sum(len(window.spans) for window in own.windows) for own in examples])
-    corrections = [pooled.new_zeros(1, 1)] * len(examples)
+    sizes = [sum(len(window.spans) for window in example.windows) for example in examples]
+    # The head centres the states anyway. Doing it first keeps their large common part out of the rounding.
+    states = [own - own.mean(dim=0) for own in pooled.split_with_sizes(sizes)]
+    corrections = pooled.new_zeros(len(pooled), len(QUESTIONS))
     if correction:  # in one call, as ZeRO-3 needs on every rank alike
-        text = [example.text(own) for example, own in zip(examples, rows, strict=True)]
-        corrections = list(correction(torch.cat(text)).split_with_sizes(list(map(len, text))))
-    logs = zip(examples, rows, corrections, strict=True)
-    return torch.stack([example.weight * example.loss(*own) for example, *own in logs]).sum()
+        corrections = correction(torch.cat(states))
+    logs = zip(examples, states, corrections.split_with_sizes(sizes), strict=True)
+    return torch.stack([example.weight * example.loss(own, added) for example, own, added in logs]).sum()
 
 
 def answer_loss(model: nn.Module, examples: Sequence[AnswerExample]) -> Tensor:
-    """Summed over the answers' tokens. Only the positions that predict one get vocabulary logits.
+    """Return the loss, summed over the answers' tokens. Only their positions get vocabulary logits.
 
     Several examples need `packed_attention`.
     """

@@ -10,20 +10,17 @@ from torch import nn
 from transformers import AutoModel, AutoModelForCausalLM
 
 from whowhen.errors import InputError
-from whowhen.models.adapters.generator import chat_cutter
 from whowhen.models.backbone.base_model import load_config, load_tokenizer
 from whowhen.models.backbone.lora import tuned_layers, with_lora
 from whowhen.models.budget import Cutter
-from whowhen.models.chat.prompts import answer_tokens
-from whowhen.models.classifier.head import Head
+from whowhen.models.chat.prompts import answer_tokens, prompt_ids
+from whowhen.models.generator import chat_cutter
 from whowhen.recipe.hardware import device_and_dtype, shards_weights, zero_settings
 from whowhen.recipe.settings import Recipe
-from whowhen.records import Trajectory
 from whowhen.runtime import ranks
 from whowhen.training.batches import Example, tokens, training_steps
-from whowhen.training.examples import answer_examples, log_examples, set_aside
-from whowhen.training.prepared import cuts
-from whowhen.training.questions import balanced_examples, chat_examples, warn_of_reasons
+from whowhen.training.examples import TrainingData, cuts, warn_of_reasons
+from whowhen.training.losses import AnswerExample
 from whowhen.training.sampling import Sampling
 from whowhen.training.trainers import recomputes, trained_weights
 
@@ -69,7 +66,9 @@ def _sampling_bytes(text: Any, size: int, sampling: Sampling, prompt_tokens: int
     # Two projections' outputs, and two temporaries of LoRA's in fp32.
     feed_forward = chunk * ((2 * size + 8) * _inner_size(text) + 4 * size * text.hidden_size)
     # A chunk needs a mask, and with one the keys and values are repeated for each head.
-    attention = prompt_tokens * size * (2 * head * text.num_attention_heads + chunk) * (chunk < prompt_tokens)
+    attention = 0
+    if chunk < prompt_tokens:
+        attention = prompt_tokens * size * (2 * head * text.num_attention_heads + chunk)
     cache = cached * text.num_hidden_layers * (prompt_tokens + sampling.completion_tokens)
     return float(sampling.samples * (cache + max(feed_forward, attention)))
 
@@ -103,14 +102,14 @@ def memory(recipe: Recipe, pass_tokens: int, rank_count: int, prompt_tokens: int
     hidden, inner = text.hidden_size, _inner_size(text)
     entry, kept, passing = size * hidden, size * (8 * hidden + 4 * inner) + 8 * hidden, size * 2 * inner
     whole = 1 if recomputes(recipe, _on_gpu(recipe)) else tuned  # layers whose activations are all held
-    layers = tuned * entry * (whole < tuned) + whole * kept
+    layers = whole * kept + (tuned * entry if whole < tuned else 0)
     logits = 0 if recipe.kind == "classifier" else 12 * answer_tokens(recipe.input) * text.vocab_size
     activations = [pass_tokens * (layers + passing) + logits]
     if prompt_tokens:
         sampling = Sampling.of(recipe, rank_count)
         length = prompt_tokens + sampling.completion_tokens
         # TRL multiplies by LoRA in fp32, and masks the padding after a short sample.
-        widened = whole * 4 * (6 * hidden + inner) * (size < 4)
+        widened = whole * 4 * (6 * hidden + inner) if size < 4 else 0
         activations.append(length * (layers + passing + widened + (1 + size) * length) + logits)
         if not sampling.by_vllm:  # which takes the share that its own option gives it
             activations.append(_sampling_bytes(text, size, sampling, prompt_tokens))
@@ -129,35 +128,36 @@ def require_room(recipe: Recipe) -> None:
             )
 
 
-def plan(recipe: Recipe, logs: Sequence[Trajectory]) -> Plan:
+def plan(recipe: Recipe, data: TrainingData) -> Plan:
     seed, settings = recipe.protocol.seeds[0], recipe.training
-    learnt, aside = set_aside(recipe, logs, seed)
+    learnt, aside = data.split(settings.validation_share, seed)
     examples: Sequence[Example]
-    sampled = 0  # tokens in GRPO's longest prompt
+    sampled, squeezed = 0, {}  # `sampled` is the tokens in GRPO's longest prompt
     if recipe.kind == "classifier":
         cutter = Cutter(load_tokenizer(recipe), recipe.input)
-        examples, squeezed = log_examples(learnt, cutter, Head(0, [])), {}
+        examples = learnt.step_examples(cutter)
     else:
         cutter = chat_cutter(recipe)
-        questions = balanced_examples(learnt, cutter.settings, recipe.sft, seed)
-        examples = answer_examples(questions, cutter)
+        chats = learnt.chat_examples(recipe, cutter, recipe.sft.questions)
+        examples = [AnswerExample.of(chat, cutter) for chat in chats]
         if settings.num_train_epochs:
-            warn_of_reasons(learnt, cutter)
+            warn_of_reasons(learnt.logs, cutter)
         if recipe.grpo.max_steps:
-            sampled = max(len(next(chat_examples(log, cutter.settings)).prompt(cutter).ids) for log in learnt)
-        squeezed = {"prompts_squeezed": sum(question.prompt(cutter).squeezed for question in questions)}
+            asked = learnt.chat_examples(recipe, cutter, ["which_step"])
+            sampled = max((len(prompt_ids(chat.prompt, cutter)) for chat in asked), default=0)
+        squeezed = {"prompts_squeezed": sum(chat.squeezed for chat in chats)}
     steps = training_steps(examples, settings, seed, 1)
     passes = [tokens(planned.examples) for step in steps for planned in step]
     largest = max([*passes, *(example.tokens for example in examples)])
     counts = {
-        "logs": len(learnt),
-        "validation_logs": len(aside),
+        "logs": len(learnt.logs),
+        "validation_logs": len(aside.logs),
         "examples": len(examples),
         "tokens_in_an_epoch": tokens(examples),
         "tokens_in_the_largest_pass": largest,
         "optimiser_steps": len(steps),
         **({"grpo_steps": recipe.grpo.max_steps} if recipe.grpo.max_steps else {}),
-        **cuts(learnt, cutter),
+        **cuts(learnt.logs, cutter),
         **squeezed,
     }
     most = int(math.log2(settings.gradient_accumulation_steps)) if shards_weights(recipe.hardware) else 0

@@ -5,8 +5,9 @@ from typing import Any
 
 from whowhen.data.catalogue import data_sets_of
 from whowhen.data.corpus import data_hash, step_counts, task_marks
-from whowhen.models.adapters.manifest import EarlierTraining, Manifest
 from whowhen.models.backbone.base_model import base_revision
+from whowhen.models.head import Head
+from whowhen.models.manifest import EarlierTraining, Manifest
 from whowhen.recipe.settings import Recipe
 from whowhen.records import Trajectory
 from whowhen.runtime.versions import versions
@@ -17,7 +18,7 @@ def manifest_for(
     logs: Sequence[Trajectory],
     seed: int,
     base_fingerprint: str,
-    speakers: list[str],
+    heads: dict[str, Head],
     chosen: dict[str, Any],
 ) -> Manifest:
     return Manifest(
@@ -27,7 +28,7 @@ def manifest_for(
         # int8 is a way to read, which each use must ask for.
         base_quantization=recipe.hardware.quantization.replace("int8", "none"),
         seed=seed,
-        speakers=speakers,
+        heads=heads,
         chosen=chosen,
         losses=[],
         logs=len(logs),
@@ -43,8 +44,8 @@ def manifest_for(
 
 
 def with_history(manifest: Manifest, before: Manifest, adapter_hash: str) -> Manifest:
-    """`manifest`, for a training that starts from the weights of the adapter that `before` describes."""
-    record = before.model_dump(exclude={"recipe": {"model", "revision", "data", "hardware"}})
+    """Return `manifest` with the history of the adapter that its training started from."""
+    record = before.model_dump(exclude={"recipe": {"model", "revision", "hardware"}})
     curves = ("losses", "validation_losses", "kept_step", "examples", "rewards", "validation_rewards")
     return manifest.model_copy(
         update={name: record[name] for name in curves}

@@ -11,7 +11,7 @@ from peft.helpers import disable_input_dtype_casting
 from torch import Tensor
 from transformers import TrainingArguments
 
-from whowhen.models.adapters.manifest import Manifest
+from whowhen.models.manifest import Manifest
 from whowhen.runtime import ranks
 from whowhen.runtime.jobs import UNFINISHED
 from whowhen.training.batches import Example, Pass, training_steps, validation_passes

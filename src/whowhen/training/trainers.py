@@ -33,6 +33,8 @@ class Training:
     recipe: Recipe
     seed: int
     folder: Path
+    start: Path | None = None  # the adapter that it continues
+    states: Path | None = None  # a folder that keeps the frozen layers' output
 
 
 def recomputes(recipe: Recipe, cuda: bool) -> bool:

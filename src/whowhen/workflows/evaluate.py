@@ -1,34 +1,35 @@
 """Measure one model as it is, beside the baselines."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from whowhen import plugins
-from whowhen.data.corpus import Corpus, data_hash, details_hash
+from whowhen.data.corpus import Corpus, data_hash, details_hash, of_marked_tasks
 from whowhen.data.folds import standard_folds
 from whowhen.errors import InputError
 from whowhen.evaluation.figures import Fusion, Metrics, read_metrics
 from whowhen.evaluation.predictions import (
-    MODEL,
     PREDICTIONS_FILE,
     TABLE_FILE,
+    attribution_record,
     read_predictions,
+    read_systems,
     write_systems,
 )
-from whowhen.models.adapters.attributor import Attributor
-from whowhen.models.adapters.fused import Fused
-from whowhen.models.chat.completions import Sampling, is_passing
-from whowhen.recipe.settings import InputSettings
+from whowhen.models.chat.completions import Sampling
+from whowhen.models.function import FunctionModel
+from whowhen.models.joined import FusedModel
+from whowhen.models.model import Model, answer_all
 from whowhen.records import Trajectory, digest
 from whowhen.runtime import ranks
 from whowhen.runtime.files import changing
 from whowhen.runtime.jobs import UNFINISHED, claimed, remove_unfinished, require_own_or_unused
-from whowhen.workflows.models import Asked, identity, open_asked
-from whowhen.workflows.results import Result, is_finished, read_result, states_in, write_result
+from whowhen.workflows.results import Result, is_finished, read_result, write_result
+from whowhen.workflows.run import states_in
 
 logger = logging.getLogger(__name__)
 
@@ -59,26 +60,8 @@ def select(corpus: Corpus, fold: int | None = None, limit: int | None = None) ->
     return Selection(sorted(drawn, key=lambda log: log.id), labelled, folds, fold, len(logs))
 
 
-def _sampling(asked: Asked) -> dict[str, object]:
-    sampling = asked.options.sampling
-    return {} if sampling == Sampling() else {"sampling": asdict(sampling)}
-
-
-def _input(settings: InputSettings) -> dict[str, Any]:
-    """Without what follows from the model, and as older folders have it where a newer key changes nothing."""
-    usual = {
-        key
-        for key, value in (("reason_tokens", 64), ("thinking_tokens", 0))
-        if getattr(settings, key) == value
-    }
-    return settings.model_dump(exclude={"most_steps", "raw_template", *usual})
-
-
 def _is_incomplete(out: Path) -> bool:
-    if not (out / TABLE_FILE).exists():
-        return False
-    metrics = read_metrics(out)  # Older folders show it only in their causes.
-    return bool(metrics.failed_requests) or any(is_passing(own) for row in metrics.rows for own in row.causes)
+    return (out / TABLE_FILE).exists() and bool(read_metrics(out).failed_requests)
 
 
 def _write(out: Path, metrics: Metrics) -> None:
@@ -87,99 +70,92 @@ def _write(out: Path, metrics: Metrics) -> None:
     write_result(out, metrics)
 
 
-def _measure(asked: Asked, model: Attributor, chosen: Selection, out: Path) -> Metrics:
+def _measure(model: Model, strategies: Sequence[str], chosen: Selection, out: Path) -> Metrics:
     from whowhen.evaluation.baselines import cross_validated
-    from whowhen.evaluation.harness import predict, trained_on
+    from whowhen.evaluation.harness import has_own_baselines, predict
     from whowhen.evaluation.results import measured
 
-    logs, strategies = chosen.logs, asked.strategies
-    if seen := trained_on(model, logs):
-        logger.warning(
-            "The adapter was trained on the tasks of %d of these %d logs, so its figures are too high. "
-            "`whowhen run` gives held-out ones.",
-            *(len(seen), len(logs)),
-        )
-    systems = predict(model, logs, strategies, out / UNFINISHED)
-    recipe = {"kind": "method" if asked.location.kind == "function" else "prompted"}
+    logs, manifest = chosen.logs, model.manifest
+    recipe: dict[str, Any] = {"kind": "method" if isinstance(model.parts()[0], FunctionModel) else "prompted"}
     about: dict[str, Any] = {}
-    if model.manifest:
-        recipe = model.manifest.recipe
-        about = {"logs_of_trained_tasks": len(seen), "training_data_hash": model.manifest.data_hash}
-        if taught := model.manifest.model_labelled_logs:
-            about["trained_on_model_labels"] = taught
-    if not model.adapter and chosen.folds:
+    used: dict[str, str | None] = {}  # plug-ins
+    if manifest:
+        recipe = manifest.recipe
+        if seen := of_marked_tasks(logs, manifest.task_marks):
+            logger.warning(
+                "The adapter was trained on the tasks of %d of these %d logs, so its figures are too high. "
+                "`whowhen run` gives held-out ones.",
+                len(seen),
+                len(logs),
+            )
+        about = {"logs_of_trained_tasks": len(seen), "training_data_hash": manifest.data_hash}
+        if manifest.model_labelled_logs:
+            about["trained_on_model_labels"] = manifest.model_labelled_logs
+        if manifest.rewards:  # Today's source may not be the one that ran in training, so they get no hash.
+            used = dict.fromkeys(filter(plugins.is_plugin, recipe["grpo"]["rewards"]))
+    systems = predict(model, logs, strategies, out / UNFINISHED / "answers")
+    if not has_own_baselines(model) and chosen.folds:
         systems |= cross_validated(chosen.labelled, logs, chosen.folds, strategies)
-    elif not model.adapter:
-        logger.warning("Too few tasks to cross-validate the baselines, so the table has only the random one.")
+    elif not has_own_baselines(model):
+        logger.warning("Too few tasks to cross-validate the baselines that are fitted, so they are left out.")
     ranks.on_first(lambda: write_systems(out, systems))
-    rewards = model.adapter.recipe.grpo.rewards if model.adapter and model.adapter.manifest.rewards else []
-    # The rewards ran in training, and today's source may not be the one that did.
-    used = dict.fromkeys(filter(plugins.is_plugin, rewards)) | plugins.fingerprints(
-        [asked.location.name, asked.judge.name if asked.judge else None, model.settings.template, *strategies]
-    )
-    if failed := sum(ranks.gather(asked.options.ledger.failures.total())):
+
+    names = [part.name for part in model.parts()]
+    used |= plugins.fingerprints([*names, model.settings.template, *strategies])
+    if failed := sum(ranks.gather(model.options.ledger.failures.total())):
         about["failed_requests"] = failed
-    if isinstance(model, Fused):
-        about["fusion"] = Fusion(own=model.own.name, judge=model.other.name, ask_below=model.ask_below)
-    shown = {**recipe, "input": model.settings.model_dump()} | _sampling(asked)
-    return measured(model.name, systems, logs, shown, limited_from=chosen.limited_from, plugins=used, **about)
+    if isinstance(model, FusedModel):
+        about["fusion"] = Fusion(
+            own=model.own.name, judge=model.other.name, ask_below=model.options.ask_below
+        )
+    shown = {**recipe, "input": model.settings.model_dump()}
+    if model.options.sampling != Sampling():
+        shown["sampling"] = asdict(model.options.sampling)
+    # Read back, because the files round the scores.
+    return measured(
+        model.name, read_systems(out), logs, shown, limited_from=chosen.limited_from, plugins=used, **about
+    )
 
 
-def _require_same_answers(asked: Asked, model: Attributor, chosen: Selection, out: Path) -> None:
+def _require_same_answers(model: Model, strategies: Sequence[str], chosen: Selection, out: Path) -> None:
     """A method can change with its module's imports or its variables, and only its answers show that."""
-    from whowhen.evaluation.harness import predict
-
-    answers = predict(model, chosen.logs, asked.strategies, out / UNFINISHED)[MODEL]
-    remove_unfinished(out)
-    if answers != read_predictions(out / PREDICTIONS_FILE):
+    now = [attribution_record(answer) for _, answer in answer_all(model, chosen.logs, strategies)]
+    if now != [attribution_record(own.answer) for own in read_predictions(out / PREDICTIONS_FILE)]:
         raise InputError(
             f"{out}: holds other answers than {model.name} gives now, and nothing is overwritten. "
             "Pass a new folder as --out."
         )
 
 
-def evaluate(asked: Asked, chosen: Selection, out: Path | None) -> Result:
+def evaluate(model: Model, strategies: Sequence[str], chosen: Selection, out: Path | None) -> Result:
     """Without `out`, nothing is kept."""
     if out is None:
         if ranks.count() > 1:
             raise InputError("--out: missing. Ranks need a folder that they share.")
         with TemporaryDirectory() as scratch:
-            return replace(_evaluate(asked, chosen, Path(scratch)), folder=None)
+            return replace(_evaluate(model, strategies, chosen, Path(scratch)), folder=None)
     require_own_or_unused(out)
-    result = _evaluate(asked, chosen, out)
+    result = _evaluate(model, strategies, chosen, out)
     logger.info("The results are in %s", out)
     return result
 
 
-def _evaluate(asked: Asked, chosen: Selection, out: Path) -> Result:
-    model = open_asked(asked, states_in(out, asked.options.cache))
-    job = {
-        "model": identity(asked.location),
-        "input": _input(model.settings),
-        "hardware": asked.machine.model_dump(include={"dtype", "quantization"}),
+def _evaluate(model: Model, strategies: Sequence[str], chosen: Selection, out: Path) -> Result:
+    model.open(states_in(out, model.options.cache))
+    job = model.identity() | {
         "data": data_hash(chosen.labelled),
+        "details": details_hash(chosen.logs),
         "fold": chosen.fold,
-        "limit": chosen.limited_from and len(chosen.logs),
-        "strategies": asked.strategies,
-        "plugins": plugins.fingerprints([model.settings.template, *asked.strategies]) or None,
-        **_sampling(asked),
+        "limit": len(chosen.logs) if chosen.limited_from else None,
+        "strategies": list(strategies),
+        "plugins": plugins.fingerprints([model.settings.template, *strategies]),
     }
-    if (model.manifest and model.manifest.evidence) or any(log.error for log in chosen.logs):
-        job["details"] = details_hash(chosen.logs)
-    if asked.judge and isinstance(model, Fused):
-        job["judge"] = {
-            "model": identity(asked.judge),
-            "input": _input(model.other.settings),
-            "ask_below": asked.ask_below,
-        }
-    if (asked.judge or asked.location).remote and (masking := asked.options.masking.record()) is not None:
-        job["masking"] = masking
     with claimed(out, job):
-        is_method = any(own and own.kind == "function" for own in (asked.location, asked.judge))
+        is_method = any(isinstance(part, FunctionModel) for part in model.parts())
         if is_method and (out / TABLE_FILE).exists() and not _is_incomplete(out):
-            _require_same_answers(asked, model, chosen, out)
+            _require_same_answers(model, strategies, chosen, out)
         if ranks.on_first(lambda: _is_incomplete(out)) or not is_finished(out):
-            metrics = _measure(asked, model, chosen, out)
+            metrics = _measure(model, strategies, chosen, out)
             ranks.on_first(lambda: _write(out, metrics))
         remove_unfinished(out)
     return read_result(out, chosen.logs)

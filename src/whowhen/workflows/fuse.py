@@ -14,9 +14,9 @@ from whowhen.evaluation.predictions import COMMONEST, Prediction, read_systems, 
 from whowhen.logs.labels import is_prediction
 from whowhen.logs.read_options import ReadOptions
 from whowhen.masking.runs import Masking
-from whowhen.models.adapters.attributor import Options, open_remote
-from whowhen.models.adapters.model_names import Location
-from whowhen.models.chat.costliest import CostliestResponder
+from whowhen.models.chat_models import RemoteModel
+from whowhen.models.model import answer_all
+from whowhen.models.options import Options
 from whowhen.records import Attribution, Candidates, Trajectory
 from whowhen.runtime.files import new_folder, read_documents, require_unused
 from whowhen.strategies import spread
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 def _ranking(log: Trajectory, answer: Attribution, candidates: Candidates | None) -> Attribution:
-    """Without its reason, which may quote the log."""
+    """Return the answer as a ranking, without its reason, which may quote the log."""
     if not candidates:
         return replace(answer, reason=None, evidence=None)
     if not any(share for _, share in candidates) or any(
@@ -52,7 +52,7 @@ def _rankings_in(
     logs: Sequence[Trajectory],
     reading: ReadOptions,
 ) -> tuple[set[str], list[Attribution]]:
-    """Who made them, and each one."""
+    """Return the names of the models that made a file's rankings, and the rankings."""
     by_id = {log.id: log for log in logs}
     if path.is_dir() or any(is_prediction(row) for _, row in read_documents(path, str(path))):
         read = read_answers(path, corpus, labelled)
@@ -91,9 +91,9 @@ def _own_answers(result: Answers) -> list[Prediction]:
 
 def _with_prompt_sizes(rankings: dict[str, Attribution], logs: Sequence[Trajectory]) -> int:
     """Give our own prompt's size to the rankings that have no count of tokens, and say how many they are."""
-    judge = open_remote(Location("openai", "judge"), Options(masking=Masking(False)), CostliestResponder())
+    judge, _ = RemoteModel("openai", "judge", Options(masking=Masking(secrets=False))).dry()
     uncounted = [log for log in logs if rankings[log.id].candidates and not rankings[log.id].tokens]
-    for log, sized in zip(uncounted, judge.attribute_all(uncounted, ["ranked"]), strict=True):
+    for log, sized in answer_all(judge, uncounted, ["ranked"]):
         rankings[log.id] = replace(
             rankings[log.id], tokens=sized.tokens, prompt_tokens=sized.tokens, reply_tokens=0
         )

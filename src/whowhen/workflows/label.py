@@ -4,18 +4,19 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from whowhen.errors import InputError, listed
 from whowhen.logs.teacher_labels import TeacherFile
-from whowhen.models.adapters.model_names import Location, ModelName, locate
+from whowhen.models.chat_models import RemoteModel
 from whowhen.models.fusion import default_weights, fuse
-from whowhen.models.signals.successes import beside_successes
+from whowhen.models.load import load
+from whowhen.models.model import Model
+from whowhen.models.options import ModelName, Options
 from whowhen.records import Attribution, Candidates, Trajectory
 from whowhen.runtime.progress import progress
-from whowhen.workflows.attribute import attribute
-from whowhen.workflows.models import Asked, gather_requests
+from whowhen.workflows.attribute import attribute, gather_requests
 
 logger = logging.getLogger(__name__)
 
@@ -49,10 +50,8 @@ class Labelled:
         return str(self.path)
 
 
-def _maker(teacher: Location) -> str:
-    """A local model is named by its folder alone, since labels files are passed on."""
-    whole = teacher.remote or teacher.kind == "function" or not Path(teacher.name).exists()
-    return f"model:{teacher.name if whole else Path(teacher.name).resolve().name}"
+def _maker(teacher: Model) -> str:
+    return f"model:{teacher.source}"
 
 
 def _failed(logs: Sequence[Trajectory]) -> list[Trajectory]:
@@ -62,19 +61,19 @@ def _failed(logs: Sequence[Trajectory]) -> list[Trajectory]:
         )
     if len(failed) < len(logs):
         logger.info("Skipped %d of %d runs that are marked successful.", len(logs) - len(failed), len(logs))
-    return beside_successes(failed, logs)
+    return failed
 
 
-def unlabelled(asked: Asked, logs: Sequence[Trajectory], out: Path) -> list[Trajectory]:
-    """The runs that `label` would ask about."""
-    done = TeacherFile(out, _maker(asked.location), logs).ranked
+def unlabelled(teacher: Model, logs: Sequence[Trajectory], out: Path) -> list[Trajectory]:
+    """Return the runs that `label` would ask about."""
+    done = TeacherFile(out, _maker(teacher), logs).ranked
     return [log for log in _failed(logs) if log.id not in done]
 
 
-def _teach(asked: Asked, logs: Sequence[Trajectory], file: TeacherFile) -> None:
+def _teach(teacher: Model, logs: Sequence[Trajectory], file: TeacherFile) -> None:
     saved, causes, done = time.monotonic(), {}, len(file.ranked)
     try:
-        with closing(attribute(asked, [logs])) as answers:
+        with closing(attribute(teacher, logs, ["ranked"])) as answers:
             for log, answer in progress("labels", answers, len(logs)):
                 if answer.candidates is None:
                     causes[log.id] = str(answer.cause)
@@ -85,10 +84,10 @@ def _teach(asked: Asked, logs: Sequence[Trajectory], file: TeacherFile) -> None:
                     saved = time.monotonic()
     finally:
         file.save()
-    asked.options.ledger.settle(strict=not file.ranked, done=done)
+    teacher.options.ledger.settle(strict=not file.ranked, done=done)
     if causes and not file.ranked:
         raise InputError(
-            f"{asked.location.name}: labelled no run ({listed(sorted(set(causes.values())))}). "
+            f"{teacher.source}: labelled no run ({listed(sorted(set(causes.values())))}). "
             "Remove the cause, or try another --teacher."
         )
     if causes:
@@ -97,17 +96,21 @@ def _teach(asked: Asked, logs: Sequence[Trajectory], file: TeacherFile) -> None:
 
 
 def _doubt(log: Trajectory, ranked: Candidates, own: Attribution) -> tuple[float, Doubt]:
-    """With the chance that the label is right, as the two models together see it."""
+    """Return the chance that the label is right, as the two models together see it, and the doubt."""
     if not ranked:
         return 0.0, Doubt(log.id, None, None, own.step, "the teacher found nothing wrong")
     (step, share), *_ = ranked
     theirs = Attribution(id=log.id, strategy="ranked", agent=None, step=step, candidates=ranked)
     scores = fuse(log, own, theirs, default_weights(own)).scores or ()
-    causes = ["the teacher is unsure"] * (share < _SURE) + ["our model disagrees"] * (own.step != step)
+    causes = []
+    if share < _SURE:
+        causes.append("the teacher is unsure")
+    if own.step != step:
+        causes.append("our model disagrees")
     return scores[step], Doubt(log.id, step, share, own.step, ", and ".join(causes))
 
 
-def _review(own: Asked, logs: Sequence[Trajectory], file: TeacherFile, most: int) -> list[Doubt]:
+def _review(own: Model, logs: Sequence[Trajectory], file: TeacherFile, most: int) -> list[Doubt]:
     open_logs = [
         log
         for log in logs
@@ -115,30 +118,32 @@ def _review(own: Asked, logs: Sequence[Trajectory], file: TeacherFile, most: int
     ]
     if not most or not open_logs:
         return []
-    answers = progress("review", attribute(own, [open_logs]), len(open_logs))
+    answers = progress("review", attribute(own, open_logs, ["ranked"]), len(open_logs))
     doubts = sorted((_doubt(log, file.ranked[log.id], answer) for log, answer in answers), key=lambda d: d[0])
     return [doubt for _, doubt in doubts if doubt.why][:most]
 
 
 def label(
-    asked: Asked, logs: Sequence[Trajectory], out: Path, model: ModelName = None, review: int = REVIEW
+    teacher: Model, logs: Sequence[Trajectory], out: Path, model: ModelName = None, review: int = REVIEW
 ) -> Labelled:
-    """`asked` is the teacher, under `ranked`. `model` is our own, which only chooses the runs to review."""
-    if (own := locate(model or "evidence")).remote:
-        raise InputError(f"{own.name}: is remote, and --model names a local one. Pass it as --teacher.")
-    file, failed = TeacherFile(out, _maker(asked.location), logs), _failed(logs)
-    left, ledger, before = [log for log in failed if log.id not in file.ranked], asked.options.ledger, 0
+    """`model` is our own, which only chooses the runs to review."""
+    options = teacher.options
+    own = load(
+        model or "evidence", Options(options.show_answer, cache=options.cache, hardware=options.hardware)
+    )
+    if isinstance(own, RemoteModel):
+        raise InputError(f"{own.source}: is remote, and --model names a local one. Pass it as --teacher.")
+    file, failed = TeacherFile(out, _maker(teacher), logs), _failed(logs)
+    left, before = [log for log in failed if log.id not in file.ranked], len(file.ranked)
     batch, doubts = [], []
-    if ledger.batch:
-        gather_requests(asked, left)
-        batch = ledger.settle(done=len(file.ranked))
+    if options.ledger.batch:
+        gather_requests(teacher, left, ["ranked"])
+        batch = options.ledger.settle(done=before)
     else:
-        before = len(file.ranked)
         if left:
-            _teach(asked, left, file)
+            _teach(teacher, left, file)
         logger.info("%s: added %d rows to the teacher's %d.", out, len(file.ranked) - before, before)
-        options = replace(asked.options, template=None, fitting=None)
-        doubts = _review(replace(asked, location=own, options=options), failed, file, review)
+        doubts = _review(own, failed, file, review)
     return Labelled(
         path=out,
         labels=sum(bool(file.ranked.get(log.id)) for log in failed),

@@ -7,13 +7,12 @@ from dataclasses import replace
 
 from whowhen.errors import InputError, listed
 from whowhen.masking.runs import MaskedRun, Masking
-from whowhen.models.signals.successes import beside_successes
+from whowhen.models.model import Model
 from whowhen.records import Attribution, Trajectory
 from whowhen.reports.patterns import Pattern, group_failures, needs_answer
 from whowhen.reports.patterns.values import Values, values_of
 from whowhen.runtime.progress import progress
 from whowhen.workflows.attribute import attribute
-from whowhen.workflows.models import Asked
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +26,9 @@ def compared(logs: Sequence[Trajectory], by: str | None, newest: str | None) -> 
     if unknown and any(log.succeeded is not None for log in logs):
         logger.warning(
             "%d of %d runs don't say whether they succeeded, and count as failed (%s).",
-            *(len(unknown), len(logs), listed(unknown)),
+            len(unknown),
+            len(logs),
+            listed(unknown),
         )
     if values is None:
         if len(unknown) == len(logs):
@@ -42,7 +43,10 @@ def compared(logs: Sequence[Trajectory], by: str | None, newest: str | None) -> 
     if without := [log.id for log in logs if log.id not in values.of]:
         logger.warning(
             "%d of %d runs have no %s, and are left out of the comparison (%s).",
-            *(len(without), len(logs), by, listed(without)),
+            len(without),
+            len(logs),
+            by,
+            listed(without),
         )
     if len(values.totals) == 1:
         logger.warning("There is only one %s, so nothing is compared.", by)
@@ -50,16 +54,17 @@ def compared(logs: Sequence[Trajectory], by: str | None, newest: str | None) -> 
 
 
 def unlabelled(logs: Sequence[Trajectory]) -> list[Trajectory]:
-    """The runs to ask a model about, each with what the successful ones did."""
-    asked = list(filter(needs_answer, logs))
-    return asked and beside_successes(asked, logs)
+    """Return the runs to ask a model about."""
+    return list(filter(needs_answer, logs))
 
 
-def answers_for(asked: Asked, logs: Sequence[Trajectory]) -> dict[str, Attribution]:
-    """By run id. If labels explain every failure, no model is opened."""
+def answers_for(
+    model: Model, logs: Sequence[Trajectory], strategies: Sequence[str]
+) -> dict[str, Attribution]:
+    """Return the answers by run id. If labels explain every failure, no weights are loaded."""
     if not (wanted := unlabelled(logs)):
         return {}
-    with closing(attribute(asked, [wanted])) as answered:
+    with closing(attribute(model, wanted, strategies)) as answered:
         return {log.id: answer for log, answer in progress("runs", answered, len(wanted))}
 
 

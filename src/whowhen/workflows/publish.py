@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from whowhen.errors import InputError
-from whowhen.models.adapters.model_names import locate_adapter
 from whowhen.models.backbone.hub import hub_name
+from whowhen.models.load import locate_adapter
 from whowhen.runtime.files import new_folder, require_unused
 from whowhen.runtime.jobs import ESTIMATE
 

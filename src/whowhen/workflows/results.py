@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from whowhen.errors import InputError
 from whowhen.evaluation.figures import (
@@ -22,12 +21,8 @@ from whowhen.records import Attribution, Trajectory
 from whowhen.reports.fusion import PLOT_FILE, plot_asking
 from whowhen.reports.tables import result_text
 from whowhen.runtime import ranks
-from whowhen.runtime.files import make_folder, read_text, write_bytes, write_json
-from whowhen.runtime.jobs import UNFINISHED
+from whowhen.runtime.files import read_text, write_bytes, write_json
 from whowhen.strategies import spelled
-
-if TYPE_CHECKING:
-    from whowhen.models.backbone.state_cache import StateCache
 
 logger = logging.getLogger(__name__)
 
@@ -135,12 +130,3 @@ def is_finished(folder: Path) -> bool:
     if finished := ranks.on_first((folder / TABLE_FILE).exists):  # the last file to be written
         logger.info("%s: already done, and nothing was changed.", folder)
     return finished
-
-
-def states_in(out: Path, cache: Path | None) -> "StateCache":
-    """By default inside `out`, so that an interrupted command needn't read the logs again."""
-    from whowhen.models.backbone.state_cache import StateCache
-
-    if cache:
-        make_folder(cache)
-    return StateCache(cache or out / UNFINISHED / "states")

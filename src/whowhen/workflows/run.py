@@ -8,28 +8,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from whowhen import plugins
-from whowhen.data.corpus import Corpus, data_hash
+from whowhen.data.corpus import Corpus, data_hash, details_hash
 from whowhen.data.exclusion import without_tasks_of
 from whowhen.data.second_labels import labels_in_files
 from whowhen.data.sources import Data, read_corpus
 from whowhen.errors import InputError
-from whowhen.evaluation.protocols import Schedule, schedule, trained_on
+from whowhen.evaluation.protocols import Schedule, schedule, trained_on, with_examples
 from whowhen.logs.read_options import ReadOptions
-from whowhen.models.adapters.manifest import adapter_hash
-from whowhen.models.signals.successes import beside_successes
+from whowhen.models.manifest import adapter_hash
 from whowhen.recipe import hardware
 from whowhen.recipe.settings import Recipe
 from whowhen.recipe.yaml_files import labels_files, load_recipe
 from whowhen.records import Trajectory
 from whowhen.runtime import ranks
-from whowhen.runtime.jobs import Job, remove_unfinished, require_own_or_unused
-from whowhen.training.job import claimed_for_training, training_job
-from whowhen.workflows.results import Result, is_finished, read_result, states_in, write_result
+from whowhen.runtime.files import make_folder
+from whowhen.runtime.jobs import UNFINISHED, Job, claimed, remove_unfinished, require_own_or_unused
+from whowhen.training.examples import TrainingData
+from whowhen.training.prepared import read_prepared
+from whowhen.workflows.results import Result, is_finished, read_result, write_result
 from whowhen.workflows.starts import AdapterName, started, warn_of_seen
 
 if TYPE_CHECKING:
-    from whowhen.models.backbone.state_cache import StateCache
     from whowhen.training.plan import Plan
+    from whowhen.training.trainers import Training
 
 logger = logging.getLogger(__name__)
 
@@ -57,14 +58,44 @@ class Experiment:
         return without_tasks_of(corpus, self.exclude) if self.exclude else corpus
 
 
-def training_logs(corpus: Corpus, recipe: Recipe) -> list[Trajectory]:
-    """A generator is taught to write a step, so a label that names only an agent is no use to it."""
-    logs = corpus.trainable() if recipe.kind == "classifier" else corpus.labelled()
-    return beside_successes(logs, corpus.logs) if recipe.head.signals else logs
+@dataclass(frozen=True)
+class Material:
+    """What a corpus gives a recipe to learn from."""
+
+    logs: list[Trajectory]  # with the corpus's own labels, which tests are scored against
+    data: TrainingData  # as a prepared folder's examples have them
+    edits: list[str]
+
+    @classmethod
+    def of(cls, corpus: Corpus, recipe: Recipe) -> "Material":
+        # A generator is taught to write a step, so a label that names only an agent is no use to it.
+        logs = corpus.trainable() if recipe.kind == "classifier" else corpus.labelled()
+        successes = [log for log in corpus.logs if log.succeeded] if recipe.kind == "classifier" else []
+        prepared = read_prepared(corpus, recipe)
+        return cls(logs, prepared.training_data(logs, successes), prepared.edits)
+
+    def job(self, recipe: Recipe, start: Path | None) -> Job:
+        """Return what tells this training from any other, so that only the same command resumes it."""
+        from whowhen.models.backbone.base_model import fingerprint, load_tokenizer
+        from whowhen.models.generator import chat_cutter
+        from whowhen.training.plan import require_room
+
+        require_room(recipe)
+        (load_tokenizer if recipe.kind == "classifier" else chat_cutter)(recipe)
+        return {
+            "recipe": recipe.deciding(),
+            "base_model": fingerprint(recipe),  # this downloads the weights, so the checks come first
+            "data": data_hash(self.data.logs),
+            "details": details_hash(self.data.logs),
+            "successes": data_hash(self.data.successes),
+            "examples": self.edits,
+            "plugins": plugins.fingerprints(recipe.plugins()),
+            "from": adapter_hash(start) if start else None,
+        }
 
 
 def _relabelled(corpus: Corpus, paths: Sequence[Path], reading: ReadOptions) -> Corpus:
-    """With these files' labels, and none of the data's own."""
+    """Return the corpus with these files' labels, and none of its own."""
     labels = labels_in_files(paths, corpus, reading)
     logs = [replace(log, label=labels.get(log.id), blamed=None, wrong_steps=()) for log in corpus.logs]
     if not labels:
@@ -72,43 +103,36 @@ def _relabelled(corpus: Corpus, paths: Sequence[Path], reading: ReadOptions) -> 
     return replace(corpus, logs=[log for log in logs if log.label or log.succeeded])
 
 
-def _planned(
-    experiment: Experiment, recipe: Recipe, from_adapter: bool
-) -> tuple[Schedule, list[Trajectory], Job]:
-    """The rounds, the logs that they train on, and what else tells this run from another."""
+def _planned(experiment: Experiment, recipe: Recipe, from_adapter: bool) -> tuple[Schedule, Material]:
+    """Return the rounds, and what they learn from."""
     corpus = experiment.corpus(recipe)
-    logs = training_logs(corpus, recipe)
-    rounds = schedule(corpus, logs, recipe.protocol, from_adapter)
-    if not (paths := labels_files(recipe, experiment.recipe_name, "training_labels")):
-        return rounds, logs, {}
-    taught = training_logs(_relabelled(corpus, paths, experiment.reading), recipe)
-    return trained_on(rounds, taught, recipe.protocol, corpus.source), taught, {"tested": data_hash(logs)}
+    material = Material.of(corpus, recipe)
+    rounds = schedule(corpus, material.logs, recipe.protocol, from_adapter)
+    if paths := labels_files(recipe, experiment.recipe_name, "training_labels"):
+        material = Material.of(_relabelled(corpus, paths, experiment.reading), recipe)
+        rounds = trained_on(rounds, material.logs, recipe.protocol, corpus.source)
+    return with_examples(rounds, material.data.logs, corpus.source), material
 
 
-def job_of(recipe: Recipe, logs: Sequence[Trajectory]) -> Job:
-    """The base model's weights are downloaded last, when all else is known to be right."""
-    from whowhen.models.adapters.generator import chat_cutter
-    from whowhen.models.backbone.base_model import fingerprint, load_tokenizer
-    from whowhen.training.plan import require_room
-
-    require_room(recipe)
-    (load_tokenizer if recipe.kind == "classifier" else chat_cutter)(recipe)
-    sources = plugins.fingerprints(recipe.plugins())
-    return training_job(recipe, fingerprint(recipe), logs) | ({"plugins": sources} if sources else {})
+def states_in(out: Path, cache: Path | None) -> Path:
+    """Return the folder for hidden states: by default inside `out`, so that a rerun needn't read again."""
+    if cache:
+        make_folder(cache)
+    return cache or out / UNFINISHED / "states"
 
 
-def carry_out(
-    recipe: Recipe, rounds: Schedule, job: Job, out: Path, states: "StateCache", start: Path | None
-) -> Result:
+def carry_out(rounds: Schedule, training: "Training", data: TrainingData, job: Job) -> Result:
     from whowhen.evaluation.rounds import join_rounds, run_rounds
 
-    warn_of_seen(start, rounds.tested)
-    with claimed_for_training(
-        out, job | {"folds": {str(seed): folds for seed, folds in rounds.splits.items()}}
-    ):
+    out = training.folder
+    warn_of_seen(training.start, rounds.tested)
+    folds = {str(seed): folds for seed, folds in rounds.splits.items()}
+    with claimed(out, job | {"folds": folds, "tested": data_hash(rounds.tested)}):
         if not is_finished(out):
-            run_rounds(recipe, rounds, out, states, start)
-            ranks.on_first(lambda: write_result(out, join_rounds(recipe, rounds, out, start)))
+            run_rounds(rounds, training, data)
+            ranks.on_first(
+                lambda: write_result(out, join_rounds(training.recipe, rounds, out, training.start))
+            )
             logger.info("Wrote %s", out)
         remove_unfinished(out)
     return read_result(out, rounds.tested)
@@ -117,20 +141,25 @@ def carry_out(
 def run(experiment: Experiment, out: Path | None, start_name: AdapterName | None = None) -> Result:
     recipe, start = started(experiment.recipe(), experiment.recipe_name, start_name)
     hardware.start_training(recipe)
-    rounds, logs, more = _planned(experiment, recipe, bool(start))
+    rounds, material = _planned(experiment, recipe, bool(start))
     name = re.sub(r"\.ya?ml$", "", Path(experiment.recipe_name).name, flags=re.IGNORECASE)
     folder = out or Path("runs") / name
     require_own_or_unused(folder)
-    job = job_of(recipe, logs) | more | ({"from": adapter_hash(start)} if start else {})
-    return carry_out(recipe, rounds, job, folder, states_in(folder, experiment.cache), start)
+
+    from whowhen.training.trainers import Training
+
+    job = material.job(recipe, start)
+    training = Training(recipe, recipe.protocol.seeds[0], folder, start, states_in(folder, experiment.cache))
+    return carry_out(rounds, training, material.data, job)
 
 
 def plan_run(experiment: Experiment, start_name: str | None = None) -> tuple[int, "Plan"]:
-    """How many trainings there would be, and what the first would take."""
+    """Return how many trainings there would be, and what the first would take."""
     recipe, start = started(experiment.recipe(), experiment.recipe_name, start_name)
     hardware.check_settings(recipe.hardware)
-    rounds = _planned(experiment, recipe, bool(start))[0].rounds
-    rounds = [own for own in rounds if own.training] or rounds
+    planned, material = _planned(experiment, recipe, bool(start))
+    rounds = [own for own in planned.rounds if own.training] or planned.rounds
+
     from whowhen.training.plan import plan
 
-    return len(rounds), plan(recipe, rounds[0].training)
+    return len(rounds), plan(recipe, replace(material.data, logs=rounds[0].training))

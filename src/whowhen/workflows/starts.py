@@ -7,8 +7,8 @@ from pathlib import Path
 
 from whowhen.data.corpus import of_marked_tasks
 from whowhen.errors import InputError
-from whowhen.models.adapters.manifest import read_manifest, stored_recipe
-from whowhen.models.adapters.model_names import locate_adapter
+from whowhen.models.load import locate_adapter
+from whowhen.models.manifest import read_manifest, stored_recipe
 from whowhen.recipe.settings import Recipe, check_recipe
 from whowhen.records import Trajectory
 
@@ -34,16 +34,16 @@ def _generator_from(stored: Recipe, recipe: Recipe, name: str, start: Path) -> R
 
 
 def started(recipe: Recipe, name: str, start_name: AdapterName | None) -> tuple[Recipe, Path | None]:
-    """The recipe with the settings that LoRA's weights depend on, and the adapter that --from or it names."""
+    """Return the recipe with the settings that LoRA's weights depend on, and the adapter to start from."""
     if not (start_name := start_name or recipe.start):
         return recipe, None
     manifest = read_manifest(start := locate_adapter(start_name))
-    stored = stored_recipe(start, manifest, None, None)
+    stored = stored_recipe(start, manifest)
     if stored.kind != recipe.kind:
         raise InputError(f"{start_name}: not a {recipe.kind}, which {name} trains. Leave out --from.")
     if recipe.kind == "generator":
         return _generator_from(stored, recipe, name, start), start
-    if recipe.head.signals and manifest.evidence and stored.model != recipe.model:
+    if "model" in manifest.heads and stored.model != recipe.model:
         return recipe, start  # the signals' weights carry over to any base
     settings = recipe.model_dump() | stored.model_dump(include={"model", "revision", "lora"})
     settings["head"]["layers"] = stored.head.layers
@@ -55,5 +55,6 @@ def warn_of_seen(start: Path | None, logs: Sequence[Trajectory]) -> None:
         logger.warning(
             "The adapter to start from was trained on the tasks of %d of these %d logs, so the figures are "
             "NOT held out. Train one with --exclude, and pass it as --from.",
-            *(len(seen), len(logs)),
+            len(seen),
+            len(logs),
         )

@@ -2,30 +2,29 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from whowhen.data.corpus import natural, task_count
 from whowhen.data.folds import assign_folds, require_tasks
 from whowhen.errors import InputError
-from whowhen.evaluation.protocols import cross_validation
-from whowhen.models.adapters.manifest import adapter_hash
-from whowhen.models.adapters.model_names import MANIFEST_FILE
+from whowhen.evaluation.protocols import cross_validation, with_examples
+from whowhen.models.budget import Cutter
+from whowhen.models.manifest import MANIFEST_FILE
 from whowhen.recipe import hardware
 from whowhen.recipe.settings import Recipe
-from whowhen.records import Trajectory
 from whowhen.runtime import ranks
 from whowhen.runtime.files import require_unused
-from whowhen.runtime.jobs import ESTIMATE, Job, require_own_or_unused
-from whowhen.training.job import claimed_for_training
-from whowhen.workflows.results import Result, Trained, states_in
-from whowhen.workflows.run import Experiment, carry_out, job_of, training_logs
+from whowhen.runtime.jobs import ESTIMATE, Job, claimed, require_own_or_unused
+from whowhen.training.prepared import write_prepared
+from whowhen.workflows.results import Result, Trained
+from whowhen.workflows.run import Experiment, Material, carry_out, states_in
 from whowhen.workflows.starts import AdapterName, started
 
 if TYPE_CHECKING:
-    from whowhen.models.backbone.state_cache import StateCache
     from whowhen.training.plan import Plan
+    from whowhen.training.trainers import Training
 
 logger = logging.getLogger(__name__)
 
@@ -49,30 +48,31 @@ def _recipe(experiment: Experiment, start_name: AdapterName | None) -> tuple[Rec
     return started(recipe, name, start_name)
 
 
-def _logs(experiment: Experiment, recipe: Recipe) -> list[Trajectory]:
+def _material(experiment: Experiment, recipe: Recipe) -> Material:
     corpus = experiment.corpus(recipe)
-    logs = training_logs(corpus, recipe)
-    require_tasks(corpus, [log for log in logs if log.label])
-    return logs
+    material = Material.of(corpus, recipe)
+    require_tasks(corpus, [log for log in material.data.logs if log.label])
+    return material
 
 
-def _cross_validate(
-    recipe: Recipe, logs: Sequence[Trajectory], job: Job, out: Path, states: "StateCache", start: Path | None
-) -> Result | None:
+def _cross_validate(training: "Training", material: Material, job: Job) -> Result | None:
     from whowhen.evaluation.rounds import FOLDS
 
+    recipe, logs, out = training.recipe, material.logs, training.folder / ESTIMATE
     if (tasks := task_count(natural(logs))) < _LEAST_TASKS:
         logger.warning(
             "No estimate: that needs labelled runs of %d tasks, and there are %d. Distrust this model.",
-            *(_LEAST_TASKS, tasks),
+            _LEAST_TASKS,
+            tasks,
         )
         return None
     protocol = recipe.protocol.model_copy(
         update={"folds": min(recipe.protocol.folds, tasks), "only_folds": None}
     )
     splits = {seed: assign_folds(logs, protocol.folds, seed) for seed in protocol.seeds}
-    rounds = cross_validation(logs, splits, protocol)
-    result = carry_out(recipe.model_copy(update={"protocol": protocol}), rounds, job, out, states, start)
+    rounds = with_examples(cross_validation(logs, splits, protocol), material.data.logs, "The estimate")
+    folded = replace(training, recipe=recipe.model_copy(update={"protocol": protocol}), folder=out)
+    result = carry_out(rounds, folded, material.data, job)
     ranks.on_first(lambda: shutil.rmtree(out / FOLDS, ignore_errors=True))
     return result
 
@@ -81,15 +81,18 @@ def train(experiment: Experiment, out: Path, start_name: AdapterName | None = No
     recipe, start = _recipe(experiment, start_name)
     require_own_or_unused(out)
     hardware.start_training(recipe)
-    logs = _logs(experiment, recipe)
-    from whowhen.training.stages import train_into
+    material = _material(experiment, recipe)
 
-    job, estimate = job_of(recipe, logs) | {"from": start and adapter_hash(start)}, None
-    with claimed_for_training(out, job):
-        finished, states = (out / MANIFEST_FILE).exists(), states_in(out, experiment.cache)
+    from whowhen.training.stages import train_adapter
+    from whowhen.training.trainers import Training
+
+    job, logs, estimate = material.job(recipe, start), material.data.logs, None
+    with claimed(out, job):
+        finished = (out / MANIFEST_FILE).exists()
+        training = Training(recipe, recipe.protocol.seeds[0], out, start, states_in(out, experiment.cache))
         if recipe.protocol.estimate:
-            estimate = _cross_validate(recipe, logs, job, out / ESTIMATE, states, start)
-        train_into(out, recipe, logs, recipe.protocol.seeds[0], states, start)
+            estimate = _cross_validate(training, material, job)
+        train_adapter(training, material.data)
     if finished:
         logger.info("%s: already trained, and nothing was changed.", out)
     elif recipe.protocol.estimate:
@@ -102,10 +105,10 @@ def train(experiment: Experiment, out: Path, start_name: AdapterName | None = No
 def plan_training(experiment: Experiment, start_name: AdapterName | None = None) -> "Plan":
     recipe, _ = _recipe(experiment, start_name)
     hardware.check_settings(recipe.hardware)
-    logs = _logs(experiment, recipe)
+    material = _material(experiment, recipe)
     from whowhen.training.plan import plan
 
-    return plan(recipe, logs)
+    return plan(recipe, material.data)
 
 
 def prepare(experiment: Experiment, out: Path) -> dict[str, Any]:
@@ -113,11 +116,14 @@ def prepare(experiment: Experiment, out: Path) -> dict[str, Any]:
     require_unused(out)
     recipe = experiment.recipe()
     corpus = experiment.corpus(recipe)
-    logs = corpus.labelled()
-    from whowhen.models.backbone.base_model import load_tokenizer
-    from whowhen.models.budget import Cutter
-    from whowhen.training import prepared
+    logs = corpus.trainable()
 
-    summary = prepared.prepare(corpus, logs, recipe, Cutter(load_tokenizer(recipe), recipe.input), out)
+    from whowhen.models.backbone.base_model import load_tokenizer
+    from whowhen.models.generator import chat_cutter
+
+    cutter = (
+        chat_cutter(recipe) if recipe.kind == "generator" else Cutter(load_tokenizer(recipe), recipe.input)
+    )
+    summary = write_prepared(corpus, logs, recipe, cutter, out)
     logger.info("Wrote %s", out)
     return summary

@@ -11,7 +11,7 @@ from support import manifest, read_rows, weights, whowhen, write_rows
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
 from whowhen.models.adapters.classifier import load_adapter, load_backbone
-from whowhen.models.adapters.generator import load_generator
+from whowhen.models.generator import load_generator
 from whowhen.models.backbone.base_model import add_lora, load_chat_model, load_decoder
 from whowhen.models.backbone.lora import with_lora
 from whowhen.models.backbone.packing import packed_attention

@@ -22,8 +22,6 @@ class Answer(Reply):
 
 
 class Responder(Protocol):
-    def begin(self) -> None: ...
-
     def respond(self, question: Question, prompt: Prompt) -> Answer:
         """Raises `TooLong` when the model turns out to have less room than the prompt needs."""
 
@@ -38,9 +36,6 @@ class ChatJudge:
     cutter: Cutter
     writes_rankings: bool = False  # or else its probabilities of each step are its ranking
     suspicion: Suspicion | None = None  # where to shorten a log under `ranked`
-
-    def begin(self) -> None:
-        self.responder.begin()
 
     def _ask(self, question: Question, suspicion: Suspicion | None = None) -> Answer:
         budget, spent = None, 0
@@ -89,5 +84,4 @@ class ChatJudge:
 
     def why(self, excerpt: Excerpt, step: int) -> Reply:
         """What is wrong in a step that another judge chose."""
-        self.begin()
         return self._ask(Question("why", excerpt, True, step))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from copy import copy, deepcopy
+from copy import deepcopy
 from functools import cached_property
 from itertools import takewhile
 from typing import Any, cast
@@ -29,31 +29,21 @@ def _shared(read: Ids, ids: Ids) -> int:
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(read, ids[:-1], strict=False)))
 
 
-def _fork(cache: DynamicCache) -> DynamicCache:
-    """A copy that shares its tensors: growing and cropping replace them, and never write to them."""
-    forked = copy(cache)
-    forked.layers = [copy(layer) for layer in cache.layers]
-    return forked
-
-
 class LocalResponder:
+    """Serves one search."""
+
     def __init__(self, model: nn.Module, cutter: Cutter) -> None:
         self.model = model
         self.cutter = cutter
         self._warned = False
-        # The last whole log. It saves later searches of that log time, but their tokens still count.
-        self._whole: tuple[Ids, DynamicCache] = ((), DynamicCache())
-        self.begin()
-
-    @cached_property
-    def _recurrent(self) -> bool:
-        return bool(recurrent_layers(self.model.config))
-
-    def begin(self) -> None:
         self._cache = DynamicCache()
         self._cached: Ids = ()
         self._tokens = 0
         self._prompt: tuple[Ids, DynamicCache] | None = None
+
+    @cached_property
+    def _recurrent(self) -> bool:
+        return bool(recurrent_layers(self.model.config))
 
     def _rewind(self, ids: Ids) -> None:
         """A recurrent state can't be cropped. It goes back to the end of the prompt, or else to nothing."""
@@ -71,8 +61,6 @@ class LocalResponder:
             self._rewind(ids)
         shared, held = _shared(self._cached, ids), len(self._cached)
         self._tokens += len(ids) - shared
-        if (of_whole := _shared(self._whole[0], ids)) > shared:
-            shared, held, self._cache = of_whole, len(self._whole[0]), _fork(self._whole[1])
         if shared < held:
             self._cache.crop(shared - held)
         new = torch.tensor([ids[shared:]], device=next(self.model.parameters()).device)
@@ -139,15 +127,10 @@ class LocalResponder:
         return self.cutter.encode(thought.rstrip() + marks.closing)
 
     def respond(self, question: Question, prompt: Prompt) -> Answer:
-        encode, before, whole = self.cutter.encode, self._tokens, question.kind == "which_step"
+        encode, before = self.cutter.encode, self._tokens
         unread = len(prompt.ids) - _shared(self._cached, (*prompt.ids, 0))
-        if whole and _shared(self._whole[0], prompt.ids) < len(prompt.ids) - 1:
-            # A new log starts afresh, so that not even its rounding depends on the log before it.
-            self._whole = ((), DynamicCache())
         start = prompt.ids + (self._thought(prompt.ids) if self.cutter.settings.thinking_tokens else ())
         probabilities = self.probabilities(start, [encode(option) for option in question.options()])
-        if whole and not self._recurrent:  # whose states are written in place
-            self._whole = (self._cached, _fork(self._cache))
         option, reason = probabilities.index(max(probabilities)), None
         if question.needs_reason(option):
             reason = self._line(start + encode(f"{question.answer(option, self.cutter)}\nReason:"))

@@ -115,7 +115,7 @@ def answer_tokens(settings: InputSettings) -> int:
     return settings.thinking_tokens + settings.reason_tokens + 48
 
 
-def _prompt_ids(messages: Messages, cutter: Cutter) -> tuple[int, ...]:
+def prompt_ids(messages: Messages, cutter: Cutter) -> tuple[int, ...]:
     tokenizer = cutter.tokenizer
     text = tokenizer.chat_template and tokenizer.apply_chat_template(
         messages,
@@ -164,7 +164,7 @@ def prompt_for(
     excerpt, settings = question.excerpt, cutter.settings
     budget = budget or settings.prompt_tokens
     task = cutter.task_line(excerpt)
-    room = budget - len(_prompt_ids(_messages(task.text, question, settings.template), cutter))
+    room = budget - len(prompt_ids(_messages(task.text, question, settings.template), cutter))
 
     weights: list[float] = []
 
@@ -187,6 +187,6 @@ def prompt_for(
     for ceiling in reversed(ceilings[:fitting]):
         lines = [task, *body(ceiling)]
         messages = _messages("".join(line.text for line in lines), question, settings.template)
-        if len(ids := _prompt_ids(messages, cutter)) <= budget:
+        if len(ids := prompt_ids(messages, cutter)) <= budget:
             return Prompt(messages, ids, ceiling < ceilings[-1], any(line.characters_cut for line in lines))
     raise TooLong(f"steps {excerpt.start} to {excerpt.end} don't fit in {budget} tokens, however short")

@@ -90,9 +90,6 @@ class RemoteResponder:
         self.remote, self.cache, self.ledger, self.send = remote, cache, ledger, send
         self._warned = False
 
-    def begin(self) -> None:
-        """Requests share nothing."""
-
     def _path(self, request: Request) -> Path:
         key = [
             self.remote.address,

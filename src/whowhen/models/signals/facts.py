@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from itertools import pairwise, takewhile
 
 from whowhen.models.signals import wording
-from whowhen.records import Excerpt, Step, name_key
+from whowhen.records import Excerpt, Step, digest, name_key
 
 Words = set[bytes]
 
@@ -171,8 +171,9 @@ class Turn:
 
 
 class Facts:
-    def __init__(self, excerpt: Excerpt) -> None:
+    def __init__(self, excerpt: Excerpt, usual_calls: frozenset[str] = frozenset()) -> None:
         self.excerpt = excerpt
+        self.usual_calls = usual_calls  # the `call_orders` of its system's successful runs
         self.task_words, self.task_numbers = words_of(excerpt.task), numbers_of(excerpt.task)
         texts = zip(excerpt.steps, _fresh(excerpt.steps), strict=True)
         self.turns = [Turn(number, *own) for number, own in enumerate(texts, excerpt.start)]
@@ -196,12 +197,13 @@ class Facts:
         place = turn.number - self.excerpt.start + len(turn.results) + 1
         return self.turns[place] if place < len(self.turns) else None
 
-    def moves(self) -> Iterator[tuple[Turn, tuple[str, str]]]:
-        """Each step that calls a tool, with the tool that was called before it and its own."""
+    def call_orders(self) -> Iterator[tuple[Turn, str]]:
+        """Yield each step that calls a tool, with a hash of that tool and the one called before it."""
         earlier = ""
         for turn in self.own:
             if turn.tools:
-                yield turn, (earlier, earlier := turn.tools[0])
+                yield turn, digest(f"{earlier} {turn.tools[0]}")[:8]
+                earlier = turn.tools[0]
 
     @cached_property
     def final(self) -> Turn | None:

@@ -247,15 +247,8 @@ def first_failed_call(log: Facts) -> Marks:
     return _first_counts_most(mark.turn for mark in failed_call(log))
 
 
-def departs_in_value(log: Facts) -> Marks:
-    if (successes := log.excerpt.successes) and successes.numbers is not None:
-        departing = ((turn, own) for turn in log.own if (own := turn.numbers - successes.numbers))
-        for rank, (turn, numbers) in enumerate(departing, 1):
-            yield Mark(turn, 1 / rank, numbers)
-
-
 def departs_in_calls(log: Facts) -> Marks:
-    if (successes := log.excerpt.successes) and successes.moves:
-        departing = (turn for turn, move in log.moves() if move not in successes.moves)
+    if log.usual_calls:
+        departing = (turn for turn, order in log.call_orders() if order not in log.usual_calls)
         for rank, turn in enumerate(departing, 1):
             yield Mark(turn, 1 / rank, turn.tools)

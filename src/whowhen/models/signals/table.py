@@ -59,8 +59,7 @@ SIGNALS: dict[Callable[[Facts], Marks], str] = {
     signals.first_mishap: "is the {} step that meets an error, gives up or assumes",
     signals.first_write: "is the {} step that changes something",
     signals.first_failed_call: "is the {} step whose call fails",
-    signals.departs_in_value: "has {}, which no successful run of this task has",
-    signals.departs_in_calls: "calls {} at a point where no successful run does",
+    signals.departs_in_calls: "calls {} at a point where no successful run in training did",
 }
 # For a result that only its words make an error or empty, as they do "0 failed" and "blocker: none".
 _GUESSED: dict[Callable[[Facts], Marks], str] = {
@@ -142,14 +141,15 @@ def named_values(signal: str, sentence: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Signals:
-    """One log's, worked out once."""
+    """The value of every signal at every step of an excerpt."""
 
     facts: Facts
     values: Matrix  # [steps, NAMES]
 
     @classmethod
-    def of(cls, excerpt: Excerpt) -> "Signals":
-        facts, values = Facts(excerpt), np.zeros((len(excerpt.steps), len(NAMES)), np.float32)
+    def of(cls, excerpt: Excerpt, usual_calls: frozenset[str] = frozenset()) -> "Signals":
+        facts = Facts(excerpt, usual_calls)
+        values = np.zeros((len(excerpt.steps), len(NAMES)), np.float32)
         for column, signal in enumerate(SIGNALS):
             for mark in signal(facts):
                 values[mark.turn.number - excerpt.start, column] = mark.strength

@@ -1,18 +1,21 @@
-"""The options that `eval` and `attribute` have for their model, and the dry run."""
+"""The flags that say how a model is used, which `attribute`, `patterns`, `label` and `eval` share."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from whowhen.cli.arguments import Cache, HardwareName
 from whowhen.errors import InputError
-from whowhen.models.chat.preview import Preview
+from whowhen.masking.runs import Masking
 from whowhen.models.chat.prompts import Messages
+from whowhen.models.options import Options
 from whowhen.reports.markup import markdown, printable
-from whowhen.workflows.models import Cost
+from whowhen.workflows.attribute import Cost
 
 _CHAT, _REMOTE, _MASKING = "Chat models", "Remote models", "Masking, in remote prompts and the page"
 
@@ -106,18 +109,69 @@ NoMask = Annotated[
 ]
 
 
-def prompt_printer(as_json: bool, **others: object) -> Preview:
-    """`others` are the command's options that can't go with --print-prompts."""
-    for name in filter(others.get, others):
-        raise InputError(f"--print-prompts only prints. Leave out --{name.replace('_', '-')}.")
+@dataclass(frozen=True)
+class ModelFlags:
+    show_answer: ShowAnswer = None
+    reasons: Reasons = None
+    prompt_tokens: PromptTokens = None
+    template: Template = None
+    max_tokens: MaxTokens = Options.max_tokens
+    concurrency: Concurrency = Options.concurrency
+    timeout: Timeout = Options.timeout
+    temperature: Temperature = None
+    reasoning_effort: ReasoningEffort = None
+    samples: Samples = 1
+    batch: Batch = None
+    replies: Replies = None
+    dry_run: DryRun = False
+    print_prompts: PrintPrompts = False
+    mask: Mask = None
+    no_mask: NoMask = False
+    hardware_name: HardwareName = None
+    cache: Cache = None
 
-    def show(model: str, messages: Messages) -> None:
-        if as_json:
-            print(json.dumps({"model": model, "messages": messages}))
-        else:
-            print(printable("\n".join([f"=== To {model} ===", *(own["content"] for own in messages), ""])))
+    def options(self, as_json: bool = False, **others: Any) -> Options:
+        """`as_json` is how prompts are printed, and `others` are the options that only some commands have."""
+        if self.print_prompts:
+            for flag, given in (
+                ("--dry-run", self.dry_run),
+                ("--batch", self.batch),
+                ("--replies", self.replies),
+            ):
+                if given:
+                    raise InputError(f"--print-prompts only prints. Leave out {flag}.")
+        options = Options.of(
+            self.batch,
+            show_answer=self.show_answer,
+            reasons=self.reasons,
+            prompt_tokens=self.prompt_tokens,
+            template=self.template,
+            max_tokens=self.max_tokens,
+            concurrency=self.concurrency,
+            timeout=self.timeout,
+            temperature=self.temperature,
+            reasoning_effort=self.reasoning_effort,
+            samples=self.samples,
+            replies=self.replies or (),
+            hardware=self.hardware_name,
+            cache=self.cache,
+        )
+        preview = partial(_print_prompt, as_json) if self.print_prompts else None
+        return replace(options, masking=Masking.of(self.mask, off=self.no_mask), preview=preview, **others)
 
-    return show
+    def require_answers(self, wanted_by: str) -> None:
+        """Refuse a flag that needs answers beside one that gives none."""
+        flags = {"--dry-run": self.dry_run, "--batch": self.batch, "--print-prompts": self.print_prompts}
+        for flag, given in flags.items():
+            if given:
+                raise InputError(f"{flag} gives no answers. Leave out {wanted_by}.")
+
+
+def _print_prompt(as_json: bool, model: str, messages: Messages) -> None:
+    if as_json:
+        print(json.dumps({"model": model, "messages": messages}))
+    else:
+        print(printable("\n".join([f"=== To {model} ===", *(own["content"] for own in messages), ""])))
 
 
 def print_costs(costs: Sequence[Cost]) -> None:

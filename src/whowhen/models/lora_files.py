@@ -1,23 +1,21 @@
-"""Write an adapter's tensors, and read them with checks."""
+"""Write an adapter's folder, and read its LoRA weights with checks."""
 
-import json
 import shutil
 from pathlib import Path
 
 from peft import PeftModel, set_peft_model_state_dict
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from safetensors.torch import load_file
+from torch import Tensor
 
 from whowhen.errors import InputError, gist
-from whowhen.models.adapters.manifest import CURE, HEADS_FILE, LORA_FILE, Manifest
-from whowhen.models.adapters.model_names import MANIFEST_FILE
+from whowhen.models.manifest import CURE, LORA_FILE, MANIFEST_FILE, Manifest, read_manifest, write_manifest
 from whowhen.runtime.files import read_json, write_json
 
 Shapes = dict[str, tuple[int, ...]]
 
 
-def write_folder(folder: Path, manifest: Manifest, lora: PeftModel, heads: nn.Module) -> None:
+def write_folder(folder: Path, manifest: Manifest, lora: PeftModel) -> None:
     lora.save_pretrained(str(folder), save_embedding_layers=False)
     (folder / "README.md").unlink(missing_ok=True)  # PEFT's card is an empty form
     config = read_json(folder / "adapter_config.json")
@@ -26,15 +24,14 @@ def write_folder(folder: Path, manifest: Manifest, lora: PeftModel, heads: nn.Mo
         if isinstance(config[key], list):
             config[key].sort()
     write_json(folder / "adapter_config.json", config)
-    save_file({name: value.cpu() for name, value in heads.state_dict().items()}, folder / HEADS_FILE)
-    for name in (LORA_FILE, HEADS_FILE):  # safetensors makes files that only their owner can read
-        shutil.copymode(folder / "adapter_config.json", folder / name)
-    _verify(folder, manifest, lora, heads)
-    write_json(folder / MANIFEST_FILE, json.loads(manifest.model_dump_json()))
+    # safetensors makes a file that only its owner can read.
+    shutil.copymode(folder / "adapter_config.json", folder / LORA_FILE)
+    write_manifest(folder, manifest)
+    _verify(folder, manifest, lora)
 
 
-def _verify(folder: Path, manifest: Manifest, lora: PeftModel, heads: nn.Module) -> None:
-    _read_weights(folder / HEADS_FILE, _shapes(heads))
+def _verify(folder: Path, manifest: Manifest, lora: PeftModel) -> None:
+    read_manifest(folder)
     weights = _read_weights(folder / LORA_FILE, _lora_shapes(lora))
     if manifest.tuned or any(step["spread"] > 0 for step in manifest.rewards):
         for name, weight in weights.items():
@@ -45,12 +42,8 @@ def _verify(folder: Path, manifest: Manifest, lora: PeftModel, heads: nn.Module)
                 )
 
 
-def _shapes(module: nn.Module) -> Shapes:
-    return {name: tuple(value.shape) for name, value in module.state_dict().items()}
-
-
 def _lora_shapes(lora: PeftModel) -> Shapes:
-    """From the layers' stated sizes, because under ZeRO-3 the weights in memory can be empty too."""
+    """Return the layers' stated sizes, because under ZeRO-3 the weights in memory can be empty too."""
     shapes: Shapes = {}
     for name, module in lora.named_modules():
         stored = name.removesuffix(".default")
@@ -74,13 +67,10 @@ def _read_weights(path: Path, like: Shapes) -> dict[str, Tensor]:
     return weights
 
 
-def load_weights(
-    folder: Path, manifest: Manifest, fingerprint: str, lora: PeftModel, heads: nn.Module
-) -> None:
+def load_lora(folder: Path, manifest: Manifest, fingerprint: str, lora: PeftModel) -> None:
     if fingerprint != manifest.base_fingerprint:
         raise InputError(
             f"{folder}: was trained on other weights than {manifest.recipe['model']} now has. "
             f"Point recipe.model in its {MANIFEST_FILE} at the original ones."
         )
     set_peft_model_state_dict(lora, _read_weights(folder / LORA_FILE, _lora_shapes(lora)))
-    heads.load_state_dict(_read_weights(folder / HEADS_FILE, _shapes(heads)))

@@ -1,1 +1,0 @@
-"""Stored models, and any MODEL as an attributor."""
