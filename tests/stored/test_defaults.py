@@ -8,12 +8,12 @@ from unittest.mock import patch
 
 import pytest
 from support import whowhen
+from whowhen.models.adapters.served import served_cutter
 
 from whowhen.models.manifest import FORMAT_VERSION, MANIFEST_DEFAULTS, Manifest
-from whowhen.models.adapters.served import served_cutter
 from whowhen.recipe.settings import InputSettings, LoraSettings, Recipe, Section
-from whowhen.stored.recipes import RECIPE_DEFAULTS
 from whowhen.runtime.jobs import RUN_FORMAT
+from whowhen.stored.recipes import RECIPE_DEFAULTS
 
 
 def optional(model):

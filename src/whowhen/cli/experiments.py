@@ -24,7 +24,6 @@ from whowhen.cli.arguments import (
 from whowhen.errors import InputError
 from whowhen.recipe.yaml_files import parse_overrides
 from whowhen.reports.markup import markdown
-from whowhen.reports.tables import verdicts
 from whowhen.workflows import run as running
 from whowhen.workflows import train as training
 from whowhen.workflows.run import Experiment
@@ -135,4 +134,4 @@ def train(
     elif out is None:
         raise InputError("--out: missing. Pass a new folder for the adapter.")
     elif estimate := training.train(experiment, out, start_name).estimate:
-        print(f"{estimate}\n{verdicts(estimate.rows)}")
+        print(estimate)

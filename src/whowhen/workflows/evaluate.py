@@ -96,8 +96,6 @@ def _measure(model: Model, strategies: Sequence[str], chosen: Selection, out: Pa
     systems = predict(model, logs, strategies, out / UNFINISHED / "answers")
     if not has_own_baselines(model) and chosen.folds:
         systems |= cross_validated(chosen.labelled, logs, chosen.folds, strategies)
-    elif not has_own_baselines(model):
-        logger.warning("Too few tasks to cross-validate the baselines that are fitted, so they are left out.")
     ranks.on_first(lambda: write_systems(out, systems))
 
     names = [part.name for part in model.parts()]

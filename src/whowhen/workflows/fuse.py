@@ -10,7 +10,7 @@ from whowhen.data.second_labels import labels_in_files
 from whowhen.errors import InputError
 from whowhen.evaluation.answers import Answers, read_answers
 from whowhen.evaluation.figures import Fusion
-from whowhen.evaluation.predictions import COMMONEST, Prediction, read_systems, write_systems
+from whowhen.evaluation.predictions import COMMONEST, RANKER, Prediction, read_systems, write_systems
 from whowhen.logs.labels import is_prediction
 from whowhen.logs.read_options import ReadOptions
 from whowhen.masking.runs import Masking
@@ -74,6 +74,15 @@ def _rankings_in(
     ]
 
 
+def _as_ranked(predictions: Sequence[Prediction]) -> list[Prediction]:
+    """Return those that score a whole log's steps, as answers under `ranked`."""
+    for strategy in ("ranked", "all_at_once"):
+        own = [p for p in predictions if p.answer.strategy == strategy]
+        if any(p.answer.scores for p in own):
+            return [replace(p, answer=replace(p.answer, strategy="ranked", candidates=None)) for p in own]
+    return []
+
+
 def _own_answers(result: Answers) -> list[Prediction]:
     if not result.metrics or result.metrics.folds is None or result.metrics.protocol.get("labels"):
         raise InputError(
@@ -82,10 +91,8 @@ def _own_answers(result: Answers) -> list[Prediction]:
         )
     if result.metrics.fusion:
         raise InputError(f"{result.source}: is fused already. Pass the folder that `whowhen run` wrote.")
-    for strategy in ("ranked", "all_at_once"):
-        own = [p for p in result.predictions if p.answer.strategy == strategy]
-        if any(p.answer.scores for p in own):
-            return [replace(p, answer=replace(p.answer, strategy="ranked", candidates=None)) for p in own]
+    if own := _as_ranked(result.predictions):
+        return own
     raise InputError(f"{result.source}: has no `scores` under all_at_once. Run it with that strategy.")
 
 
@@ -129,6 +136,8 @@ def fuse(
     systems, weights, overall = fuse_held_out(own, rankings, logs)
     if COMMONEST in read.beside:
         systems[COMMONEST] = [p for p in read.beside[COMMONEST] if p.answer.id in rankings]
+    if ranker := [p for p in read.beside.get(RANKER, []) if p.answer.id in rankings]:
+        systems[RANKER] = _as_ranked(ranker)
     before = read.metrics
     assert before
     fusion = Fusion(
