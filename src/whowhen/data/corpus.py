@@ -104,7 +104,7 @@ def findings(logs: Sequence[Trajectory]) -> dict[str, list[str]]:
         task_ids[normalised(log.task)].add(log.task_id)
     found = {
         "no label, so left out of training and scoring": [
-            log for log in logs if not log.label and not only_blames(log)
+            log for log in logs if not (log.label or log.succeeded or only_blames(log))
         ],
         "a label that names only the agent, so never scored": list(filter(only_blames, logs)),
         MODEL_LABELLED: [log for log in logs if log.label and log.label.by],
