@@ -152,9 +152,11 @@ class Head(BaseModel):
         own = traits(excerpt.steps) if self.systems else set()
         return {place for place, system in enumerate(self.systems) if system.profile.fits(own)}
 
+    def usual_calls(self, systems: Collection[int]) -> frozenset[str]:
+        return frozenset(call for place in systems for call in self.systems[place].usual_calls)
+
     def view(self, question: QuestionKind, excerpt: Excerpt, systems: Collection[int]) -> View:
-        usual_calls = frozenset(call for place in systems for call in self.systems[place].usual_calls)
-        return View(question, [excerpt], systems, usual_calls)
+        return View(question, [excerpt], systems, self.usual_calls(systems))
 
     def _applying(self, view: View) -> list[tuple[Term, Weights]]:
         return [

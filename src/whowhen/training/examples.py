@@ -157,9 +157,9 @@ class TrainingData:
             return self, replace(self, logs=[])
         folds = assign_folds(self.logs, round(1 / max(share, 1 / len(self.logs))), seed)
         learnt = [log for log in self.logs if folds[log.task_id] != 0]
-        if task_count(learnt) < 2:
+        if task_count([log for log in learnt if log.label]) < 2:
             raise InputError(
-                f"training.validation_share: leaves under 2 of the {task_count(self.logs)} tasks. "
+                "training.validation_share: leaves under 2 tasks with a labelled step to train on. "
                 "Set it to 0."
             )
         aside = [log for log in self.logs if folds[log.task_id] == 0]

@@ -111,17 +111,18 @@ class _Fitting(_Question):
     ) -> None:
         super().__init__(kind, logs, fitted.lessons)
         self.settings, self.seed, self.scale = settings, seed, fitted.scale
+        self.readings = readings
         self.chosen = fitted.chosen[kind] = dict[str, Any]()
         self.text = [
             lesson.view.centring(readings[place].steps) @ readings[place].states / self.scale
             for place, lesson in self.lessons
         ]
 
-    def start_from(self, head: Head, readings: Sequence[Reading]) -> None:
-        self.logits = [
-            head.logits(lesson.view, readings[place].steps, readings[place].states)
-            for place, lesson in self.lessons
-        ]
+    def add(self, head: Head) -> None:
+        """Add a head's logits to those that later terms correct."""
+        for index, (place, lesson) in enumerate(self.lessons):
+            reading = self.readings[place]
+            self.logits[index] = self.logits[index] + head.logits(lesson.view, reading.steps, reading.states)
 
     def _signal_rows(self, lesson: Lesson) -> Matrix:
         """Without head.signals they are all 0, and so get no weight."""
@@ -206,6 +207,12 @@ class _Fitting(_Question):
         )
 
 
+def _lessons(head: Head, log: Trajectory, own_system: int, own_calls: frozenset[str]) -> list[Lesson]:
+    """Return a training log's lessons. As in use, it gets the usual calls of every system that it fits."""
+    systems = head.systems_of(Excerpt.of(log))
+    return list(lessons_of(log, systems, own_calls | head.usual_calls(systems - {own_system})))
+
+
 def fit_head(
     logs: Sequence[Trajectory],
     successes: Sequence[Trajectory],
@@ -219,18 +226,15 @@ def fit_head(
     checkable = set(natural_places(logs))
     if start:  # A specialist is nothing but its experts, so a teacher's labels must do for one.
         checkable |= {place for place, log in enumerate(logs) if is_taught(log)}
-    experts, usual_calls = [], dict[int, frozenset[str]]()
+    experts, own_calls = [], dict[int, tuple[int, frozenset[str]]]()
     for places in places_by_subset(logs):
         own = [logs[place] for place in places]
         system, calls = learn_system(own, successes)
-        usual_calls.update(zip(places, calls, strict=True))
+        own_calls |= {place: (len(head.systems), usual) for place, usual in zip(places, calls, strict=True)}
         if task_count([logs[place] for place in places if place in checkable]) > 1:
             experts.append((places, Term(system=len(head.systems), speakers=common_speakers(own))))
         head.systems.append(system)
-    lessons = [
-        list(lessons_of(log, head.systems_of(Excerpt.of(log)), usual_calls[place]))
-        for place, log in enumerate(logs)
-    ]
+    lessons = [_lessons(head, log, *own_calls[place]) for place, log in enumerate(logs)]
     scale = np.concatenate([reading.states for reading in readings]).std(axis=0).clip(min=1e-6)
     fitted = Fitted(head, {}, lessons, scale)
     # numpy and scipy each bring a BLAS, and their idle threads would fight for the cores.
@@ -238,11 +242,13 @@ def fit_head(
         for question in QUESTIONS:
             fitting = _Fitting(question, logs, fitted, readings, settings, seed)
             if start:
-                fitting.start_from(start, readings)
+                fitting.add(start)
             else:
                 head.terms[0].weights[question], head.terms[1].weights[question] = fitting.shared_terms()
             for places, term in experts:
                 term.weights[question] = fitting.expert(places, term)
+                # Two subsets may be of one system, and in use every expert that fits a log is added.
+                fitting.add(Head(terms=[term]))
     head.terms += [term for _, term in experts]
     return fitted
 
