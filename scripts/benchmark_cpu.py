@@ -23,12 +23,13 @@ from torch import Tensor
 from transformers import AutoModel, AutoModelForTokenClassification
 
 import whowhen
-from whowhen.models.adapters.classifier import Adapter, load_adapter
-from whowhen.models.manifest import read_manifest, stored_recipe
-from whowhen.models.manifest import locate
 from whowhen.models.backbone.base_model import load_decoder, load_tokenizer
-from whowhen.models.backbone.state_cache import StateCache
 from whowhen.models.budget import Cutter
+from whowhen.models.load import load, locate_adapter
+from whowhen.models.manifest import read_manifest, stored_recipe
+from whowhen.models.options import Options
+from whowhen.models.step_model import StepJudge, StepModel
+from whowhen.models.step_reader import StepReader
 from whowhen.recipe.hardware import device_and_dtype
 from whowhen.recipe.settings import LLAMA_PROJECTIONS, Recipe
 from whowhen.records import Excerpt, Trajectory, Window
@@ -36,6 +37,7 @@ from whowhen.runtime import processor
 from whowhen.runtime.versions import versions
 from whowhen.strategies import search
 from whowhen.training.classifier import train_classifier
+from whowhen.training.examples import TrainingData
 from whowhen.training.trainers import Training
 
 STOCK_TOKENS = 2048
@@ -49,8 +51,7 @@ for part in (transformers.AutoTokenizer, transformers.AutoModel):
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", default="who-and-when")
-parser.add_argument("--model", default="classifier-cpu", help="a classifier without head.signals")
-parser.add_argument("--long-model", default="general", help="set against --model on the long log")
+parser.add_argument("--model", default="general", help="a classifier")
 parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
 parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
 parser.add_argument("--logs", type=int, default=16, help="to train on, taken evenly from the data")
@@ -86,10 +87,17 @@ def dtype_of(recipe: Recipe) -> torch.dtype:
     return device_and_dtype(recipe.hardware)[1]
 
 
-def attribute(adapter: Adapter, logs: Sequence[Trajectory]) -> None:
-    adapter.cutter = Cutter(adapter.cutter.tokenizer, adapter.recipe.input)  # tokenises afresh
+def opened(folder: str, hardware: Mapping[str, Any]) -> StepModel:
+    model = load(Path(folder), Options(hardware=hardware))
+    model.open()
+    return model
+
+
+def attribute(model: StepModel, logs: Sequence[Trajectory]) -> None:
+    reader = model.reader()
+    cutter = Cutter(reader.cutter.tokenizer, reader.cutter.settings)  # it tokenises afresh
     for log in logs:
-        search(log, adapter.judge(), "all_at_once")
+        search(log, StepJudge(model.head, StepReader(reader.backbone, cutter)), "all_at_once")
 
 
 def step_vectors(runtime: Runtime, windows: Sequence[Window]) -> Tensor:
@@ -106,9 +114,7 @@ def attribution(
     usual, hardware = str(dtype_of(recipe)).removeprefix("torch."), recipe.hardware.model_dump()
     changes = {name: {"dtype": name} for name in ("float32", usual)}
     changes |= {"int8": {"quantization": "int8"}} if processor.fast_int8() else {}
-    ours = {
-        f"whowhen {name}": load_adapter(Path(folder), None, hardware | own) for name, own in changes.items()
-    }
+    ours = {f"whowhen {name}": opened(folder, hardware | own) for name, own in changes.items()}
     layers, peers = Layers(folder, recipe), {}
     with TemporaryDirectory() as scratch:
         for name in arguments.peers:
@@ -119,13 +125,13 @@ def attribution(
     # The longest log's vectors show how faithful each is, and warm it up.
     checked = max(windows.values(), key=len)[:2]
     exact = step_vectors(layers, checked)
-    vectors = {name: torch.cat(adapter.backbone.read(checked)) for name, adapter in ours.items()}
+    vectors = {name: torch.cat(model.reader().backbone.read(checked)) for name, model in ours.items()}
     vectors |= {name: step_vectors(peer, checked) for name, peer in peers.items()}
     errors = {
         name: float((own - exact).norm() / (exact - exact.mean(0)).norm()) for name, own in vectors.items()
     }
 
-    rivals = {name: partial(attribute, adapter, logs) for name, adapter in ours.items()}
+    rivals = {name: partial(attribute, model, logs) for name, model in ours.items()}
     rivals |= {name: partial(step_vectors, peer, read) for name, peer in peers.items()}
     rivals["stock"] = partial(stock, torch.tensor([ids[:STOCK_TOKENS]]), use_cache=False)
     times = race(rivals, arguments.repeats)
@@ -170,9 +176,10 @@ def stock_training(recipe: Recipe, dtype: torch.dtype, windows: Sequence[Window]
 
 def our_training(recipe: Recipe, logs: Sequence[Trajectory], scratch: Path) -> list[float]:
     """Seconds for a whole training, with loading and the head's fit: the first, and one with its cache."""
-    states, epoch = StateCache(scratch / "states"), recipe.training.model_copy(update={"num_train_epochs": 1})
-    trainings = [Training(recipe.model_copy(update={"training": epoch}), 0, scratch / name) for name in "ab"]
-    return [seconds(lambda own=own: train_classifier(own, logs, states)) for own in trainings]
+    epoch = recipe.training.model_copy(update={"num_train_epochs": 1})
+    recipe = recipe.model_copy(update={"training": epoch})
+    trainings = [Training(recipe, 0, scratch / name, states=scratch / "states") for name in "ab"]
+    return [seconds(partial(train_classifier, own, TrainingData(logs))) for own in trainings]
 
 
 def training(recipe: Recipe, windows: Mapping[Trajectory, Sequence[Window]]) -> dict[str, Any]:
@@ -191,19 +198,20 @@ def training(recipe: Recipe, windows: Mapping[Trajectory, Sequence[Window]]) -> 
     }
 
 
-def long_log(recipe: Recipe, logs: Sequence[Trajectory], arguments: argparse.Namespace) -> dict[str, Any]:
-    """The steps of the longest logs, one after another."""
-    logs, hardware = sorted(logs, key=lambda log: -len(log.steps)), recipe.hardware.model_dump()
-    steps = tuple(step for log in logs for step in log.steps)[: arguments.long_steps]
+def long_log(folder: str, recipe: Recipe, logs: Sequence[Trajectory], length: int) -> dict[str, Any]:
+    """Time a log made of the longest logs' steps: as it is read by default, and with every step read."""
+    logs = sorted(logs, key=lambda log: -len(log.steps))
+    steps = tuple(step for log in logs for step in log.steps)[:length]
     long, times = replace(logs[0], steps=steps, label=None), {}
-    for part in ("long_model", "model"):
-        adapter = load_adapter(Path(locate(getattr(arguments, part)).name), None, hardware)
-        attribute(adapter, logs[-1:])  # warms up
-        times[part] = seconds(partial(attribute, adapter, [long]))
+    for name, most in (("default", recipe.input.most_steps), ("every_step", len(steps))):
+        model = opened(folder, recipe.hardware.model_dump())
+        model.reader().cutter.settings = recipe.input.model_copy(update={"most_steps": most})
+        attribute(model, logs[-1:])  # warms up
+        times[name] = seconds(partial(attribute, model, [long]))
     return {
         "steps": len(steps),
-        "seconds": {part: round(own, 1) for part, own in times.items()},
-        "share": round(times["long_model"] / times["model"], 2),
+        "seconds": {name: round(own, 1) for name, own in times.items()},
+        "share": round(times["default"] / times["every_step"], 2),
     }
 
 
@@ -225,8 +233,8 @@ def cold_start(folder: str, recipe: Recipe, log: Trajectory, repeats: int) -> di
 
 def main(arguments: argparse.Namespace) -> None:
     every = sorted((log for log in whowhen.read_logs(arguments.data) if log.label), key=lambda log: log.id)
-    folder, hardware = locate(arguments.model).name, {"device": "cpu", "dtype": arguments.dtype}
-    recipe = stored_recipe(Path(folder), read_manifest(Path(folder)), hardware, None)
+    folder, hardware = str(locate_adapter(arguments.model)), {"device": "cpu", "dtype": arguments.dtype}
+    recipe = stored_recipe(Path(folder), read_manifest(Path(folder)), hardware)
     cutter, logs = Cutter(load_tokenizer(recipe), recipe.input), evenly(every, arguments.logs)
 
     def windows(some: Sequence[Trajectory]) -> dict[Trajectory, list[Window]]:
@@ -242,7 +250,7 @@ def main(arguments: argparse.Namespace) -> None:
             folder, recipe, windows(evenly(logs, arguments.read_logs)), arguments
         ),
         "training": lambda: training(recipe, windows(logs)),
-        "long_log": lambda: long_log(recipe, every, arguments),
+        "long_log": lambda: long_log(folder, recipe, every, arguments.long_steps),
         "cold_start": of_median_log,
     }
     result = {

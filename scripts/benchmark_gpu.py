@@ -36,19 +36,21 @@ from transformers import (
     Qwen2Config,
 )
 
-from whowhen.models.manifest import read_manifest
 from whowhen.models.backbone.decoder import Backbone
 from whowhen.models.backbone.kernels import use_fused_attention
 from whowhen.models.backbone.packing import packed_attention
 from whowhen.models.backbone.state_cache import StateCache
-from whowhen.models.classifier.head import Head
+from whowhen.models.head import Head, Term, Weights
+from whowhen.models.manifest import read_manifest
+from whowhen.recipe.settings import QUESTIONS
 from whowhen.recipe.yaml_files import load_recipe
-from whowhen.records import Excerpt, Label, Step, Trajectory, Window
+from whowhen.records import Label, Step, Trajectory, Window
+from whowhen.training.examples import TrainingData
+from whowhen.training.lessons import lessons_of
 from whowhen.training.losses import AnswerExample, LogExample, answer_loss, classifier_loss
 from whowhen.training.plan import plan
-from whowhen.training.stages import train_into
-from whowhen.training.targets import Target
-from whowhen.training.trainers import free_memory
+from whowhen.training.stages import train_adapter
+from whowhen.training.trainers import Training, free_memory
 
 SHAPE = {
     "hidden_size": 3584,
@@ -119,12 +121,11 @@ def our_classifier(shape: dict[str, int], ids: list[int], device: torch.device) 
     depth, size = READ_LAYERS[-1], len(ids) // STEPS_IN_A_LOG
     model = _model(AutoModel, shape, depth, TUNED_LAYERS, device)
     backbone = Backbone(model.get_base_model(), READ_LAYERS, depth - TUNED_LAYERS, "random", StateCache())
-    head = Head(backbone.width, []).to(device)
-    head.text_weight.normal_(std=backbone.width**-0.5)
+    text = np.random.default_rng(0).normal(scale=backbone.width**-0.5, size=backbone.width)
+    head = Head(terms=[Term(weights=dict.fromkeys(QUESTIONS, Weights(text=text.astype(np.float32))))])
     spans = tuple((step * size, (step + 1) * size) for step in range(STEPS_IN_A_LOG))
-    structure = head.structure(Excerpt("", (Step("Agent", "text"),) * STEPS_IN_A_LOG))
-    target = Target(np.eye(STEPS_IN_A_LOG)[STEPS_IN_A_LOG // 2])
-    log = LogExample([Window(tuple(ids), spans)], head, structure, target, 1.0)
+    lessons = list(lessons_of(random_logs(STEPS_IN_A_LOG, 8)[0]))
+    log = LogExample([Window(tuple(ids), spans)], range(STEPS_IN_A_LOG), lessons, head, 1.0)
     return Loop(model, _ours(model, lambda: classifier_loss(backbone, [log])), depth, TUNED_LAYERS, 0)
 
 
@@ -291,14 +292,14 @@ def trained(name: str, folder: Path, tiny: bool, steps: int, device: torch.devic
         settings |= {"head.layers": [2], "lora.last_layers": 1, "grpo.max_completion_length": 2}
         settings |= {"head.text_penalties": [100], "head.structure_penalties": [1], "head.inner_folds": 2}
     recipe = load_recipe(f"{objective}-qwen2.5-7b", settings, hardware)
-    planned = plan(recipe, logs)
+    planned = plan(recipe, TrainingData(logs))
     estimate = sum(astuple(planned.memory[1]))
     row = {"tokens": planned.counts["tokens_in_the_largest_pass"], "dry_run_gb": round(estimate / 1e9, 3)}
     free_memory()
     _forget_peak(device)
     started = time.perf_counter()
     try:
-        train_into(folder / name, recipe, logs, 0, StateCache())
+        train_adapter(Training(recipe, 0, folder / name), TrainingData(logs))
     except torch.OutOfMemoryError:
         return row | {"out_of_memory": True}
     seconds, peak, manifest = time.perf_counter() - started, peak_bytes(device), read_manifest(folder / name)

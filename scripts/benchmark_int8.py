@@ -11,28 +11,26 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import whowhen
-from whowhen.models.adapters.classifier import load_adapter
-from whowhen.models.manifest import locate
-from whowhen.models.backbone.state_cache import StateCache
+from whowhen.models.load import load
+from whowhen.models.options import Options
 from whowhen.recipe.hardware import device_and_dtype
 from whowhen.recipe.settings import Hardware
 from whowhen.records import Attribution, Trajectory
 from whowhen.runtime import processor
 from whowhen.runtime.progress import progress
 from whowhen.runtime.versions import versions
-from whowhen.strategies import search
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", default="agent-process-bench")
-parser.add_argument("--models", nargs="+", default=["general", "classifier-cpu"])
+parser.add_argument("--models", nargs="+", default=["general"])
 parser.add_argument("--logs", type=int, default=100, help="how many, drawn with a fixed seed")
 parser.add_argument("--dtype", default="auto", choices=["auto", "float32", "bfloat16"])
 parser.add_argument("--cache", type=Path, help="a folder of states, which the models share")
 
 
 def answers(model: str, hardware: Hardware, logs: Sequence[Trajectory], cache: Path) -> list[Attribution]:
-    adapter = load_adapter(Path(locate(model).name), StateCache(cache), hardware.model_dump())
-    return [search(log, adapter.judge(), "all_at_once") for log in progress(model, logs)]
+    loaded = load(model, Options(cache=cache, hardware=hardware.model_dump()))
+    return [loaded.attribute(log) for log in progress(model, logs)]
 
 
 def compared(

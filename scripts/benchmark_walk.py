@@ -10,8 +10,8 @@ import torch
 import typer
 
 from whowhen.data.sources import read_corpus
-from whowhen.models.adapters.attributor import Options, open_model
-from whowhen.models.manifest import locate
+from whowhen.models.load import load
+from whowhen.models.options import Options
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.records import Excerpt
 
@@ -29,10 +29,11 @@ def main(
     if not long_logs:
         raise typer.BadParameter(f"{data} has no log of {LEAST_STEPS} steps or more.")
     log = min(long_logs, key=lambda log: (len(log.steps), log.id))
-    options = Options(ask_reason=False, hardware={"dtype": dtype}, fitting=load_recipe(recipe).input)
-    judge = open_model(locate(model), options).judge
+    options = Options(reasons=False, hardware={"dtype": dtype}, recipe_input=load_recipe(recipe).input)
+    loaded = load(model, options)
+    loaded.open()
     prefixes = [Excerpt.of(log).segment(0, step) for step in range(len(log.steps))]
-    judge.is_error(prefixes[0])  # the first pass also pays for reading the weights in
+    loaded.judge().is_error(prefixes[0])  # the first pass also pays for reading the weights in
 
     walks, result = {}, {"log": log.id, "steps": len(prefixes), "threads": torch.get_num_threads()}
     result |= {"model": model, "recipe": recipe, "dtype": dtype}
@@ -40,7 +41,7 @@ def main(
         verdicts, started, started_cpu = [], time.perf_counter(), time.process_time()
         for prefix in prefixes:
             if name == "reread" or not verdicts:
-                judge.begin()
+                judge = loaded.judge()  # a new one has read nothing
             verdicts.append(judge.is_error(prefix))
         walks[name] = verdicts
         result[name] = {
