@@ -1,6 +1,7 @@
 """Watch what a rank trains on."""
 
 from whowhen.runtime import ranks
+from whowhen.training.losses import LogExample
 from whowhen.training.supervised import PassTrainer
 
 
@@ -11,7 +12,8 @@ def note_examples(folder):
     def training_step(self, model, inputs, *arguments):
         with (folder / f"seen-{ranks.index()}").open("a") as seen:
             for example in inputs["pass"].examples if inputs["pass"].weight else ():
-                print(repr(f"{self.state.global_step} {example}"), file=seen)
+                tokens = example.windows if isinstance(example, LogExample) else example
+                print(self.state.global_step, tokens, file=seen)
         return step(self, model, inputs, *arguments)
 
     PassTrainer.training_step = training_step

@@ -112,7 +112,7 @@ def test_the_cpu_benchmark_measures_every_figure(measured, adapter, data, monkey
         }
     }
     monkeypatch.setattr("cpu_peers.PEERS", peers)
-    models = ("--model", adapter, "--long-model", adapter, "--dtype", "float32")
+    models = ("--model", adapter, "--dtype", "float32")
     result = measured("benchmark_cpu.py", "--data", data, *models, "--logs", 8, "--repeats", 1)
     # Stock passes all 4 layers. We read 3 unless they are cached, and training passes the tuned one.
     ours, slow = (result["attribution"]["runtimes"][name] for name in ("whowhen float32", "slow"))
@@ -121,7 +121,9 @@ def test_the_cpu_benchmark_measures_every_figure(measured, adapter, data, monkey
     assert (ours["times_stock"], ours["times_that_peer"]) == (1.33, 2)
     rates = result["training"]["tokens_per_second"]
     assert 250 <= rates.pop("first") < 270 and rates == {"cached": 1000, "stock": 250}
-    assert result["training"]["cached_times_stock"] == 4 and result["long_log"]["share"] == 1
+    assert (
+        result["training"]["cached_times_stock"] == 4 and 0.5 < result["long_log"]["share"] < 0.9
+    )  # 130 steps are read
     assert set(result["cold_start"]["seconds"]) == {"attribute", "load_base"}
 
 

@@ -8,11 +8,11 @@ from unittest.mock import patch
 
 import pytest
 from support import whowhen
-from whowhen.models.adapters.served import served_cutter
 
-from whowhen.models.manifest import FORMAT_VERSION, MANIFEST_DEFAULTS, Manifest
+from whowhen import load_model
+from whowhen.models.manifest import Manifest
 from whowhen.recipe.settings import InputSettings, LoraSettings, Recipe, Section
-from whowhen.runtime.jobs import RUN_FORMAT
+from whowhen.stored.adapters import MANIFEST_DEFAULTS
 from whowhen.stored.recipes import RECIPE_DEFAULTS
 
 
@@ -55,21 +55,21 @@ def leave_out(path, *keys):
     path.write_text(json.dumps(record))
 
 
-@pytest.mark.parametrize("version", range(1, max(FORMAT_VERSION, RUN_FORMAT) + 1))
-def test_every_setting_has_a_frozen_default(version):
-    settings, frozen = set(optional(Recipe)), set(dotted(RECIPE_DEFAULTS.get(version, {})))
+def test_every_setting_has_a_frozen_default():
+    stored = Recipe(model="any").record()
+    settings = {name for name in optional(Recipe) if name.partition(".")[0] in stored}
+    frozen = set(dotted(RECIPE_DEFAULTS))
     assert not settings - frozen, (
-        f"Add {sorted(settings - frozen)} to RECIPE_DEFAULTS[{version}] in recipe/stored.py. Write the value "
+        f"Add {sorted(settings - frozen)} to RECIPE_DEFAULTS in stored/recipes.py. Write the value "
         "that gives the behaviour from before the setting existed, which need not be its default."
     )
     assert not frozen - settings, f"Stored recipes hold {sorted(frozen - settings)}, so Recipe must read it."
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_every_optional_field_of_a_manifest_has_a_frozen_default(version):
-    missing = set(optional(Manifest)) - {"format_version", *MANIFEST_DEFAULTS.get(version, {})}
+def test_every_optional_field_of_a_manifest_has_a_frozen_default():
+    missing = set(optional(Manifest)) - {"format_version", *MANIFEST_DEFAULTS}
     assert not missing, (
-        f"Add {sorted(missing)} to MANIFEST_DEFAULTS[{version}] in adapters/manifest.py. Write the value "
+        f"Add {sorted(missing)} to MANIFEST_DEFAULTS in stored/adapters.py. Write the value "
         "that is true of adapters from before the field existed."
     )
 
@@ -91,11 +91,13 @@ def test_a_new_default_changes_no_answer_of_an_old_adapter(adapter, data, tmp_pa
         assert whowhen(*command).rows() == before
 
 
-def test_a_new_default_changes_no_prompt_of_a_served_export(generator, tmp_path):
+def test_a_new_default_changes_no_prompt_of_a_served_export(generator, server, tmp_path):
     whowhen("export", generator, "--out", tmp_path / "merged").ok()
     leave_out(tmp_path / "merged/whowhen/whowhen.json", "recipe", "input", "ask_reason")
     with later_default(InputSettings, "ask_reason", False):
-        assert served_cutter(str(tmp_path / "merged"), {}).settings.ask_reason
+        served = load_model(f"openai:{tmp_path / 'merged'}")
+        served.open()
+        assert served.settings.ask_reason
 
 
 def test_a_folder_is_not_taken_for_the_work_of_a_new_default(adapter, recipe, data, tmp_path):
@@ -104,7 +106,6 @@ def test_a_folder_is_not_taken_for_the_work_of_a_new_default(adapter, recipe, da
     command = ("train", recipe, "--data", data, "--out", old)
     with later_default(LoraSettings, "lora_alpha", 64):
         whowhen(*command).refused("run.json", "recipe.lora.lora_alpha")
-        assert "already trained" in whowhen(*command, "lora.lora_alpha=16").ok().err
 
 
 def test_an_export_of_a_later_format_is_refused_behind_a_server(generator, server, tmp_path):

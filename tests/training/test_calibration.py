@@ -1,11 +1,8 @@
 import numpy as np
 import pytest
-import torch
 from scipy.special import softmax
 
-from whowhen.models.classifier.head import AXES, novelty
 from whowhen.training import calibration
-from whowhen.training.head_fit import fit_context
 
 
 def drawn(generator, count):
@@ -36,28 +33,3 @@ def test_suspects_hold_the_decisive_step_four_times_in_five_however_bad_the_mode
 
 def test_too_few_logs_to_promise_anything_make_every_step_a_suspect():
     assert calibration.suspect_floor([np.array([9.0, 0])] * 3, [0] * 3) == 0
-
-
-def test_novelty_passes_new_logs_of_the_same_kind_and_flags_another_kind_of_the_same_size():
-    torch.manual_seed(0)
-
-    def logs(basis, count):
-        return [torch.randn(10, 8) @ basis + torch.randn(10, 100) for _ in range(count)]
-
-    own, other = torch.randn(2, 8, 100)
-    training, places = logs(own, 80), set(range(80))
-    splits = [(sorted(places - set(range(fold, 80, 4))), list(range(fold, 80, 4))) for fold in range(4)]
-    (axes, _), limit = calibration.main_axes(training), calibration.novelty_limit(training, splits)
-    flagged = [np.mean([novelty(log, axes).mean() > limit for log in logs(b, 200)]) for b in (own, other)]
-    assert flagged[0] < 0.1 and flagged[1] == 1
-
-
-def test_the_context_learns_what_only_a_later_step_shows():
-    torch.manual_seed(0)
-    logs = []
-    for step in torch.randint(7, (300,)).tolist():
-        components = torch.randn(8, AXES) / 4
-        components[step + 1, :4] = 3
-        logs.append((components, torch.zeros(8), step))
-    context = fit_context(8, logs[:250])
-    assert sum(context(components).argmax() == step for components, _, step in logs[250:]) >= 45

@@ -9,7 +9,7 @@ from support import manifest, marked_records, whowhen, write_rows
 
 from whowhen import read_logs
 from whowhen.data.corpus import data_hash
-from whowhen.models.manifest import adapter_hash, read_manifest
+from whowhen.models.manifest import adapter_hash
 
 GRPO = ("grpo.max_steps=1", "grpo.max_completion_length=2", "grpo.num_generations=2")
 UNTRAINED = "training.num_train_epochs=0"
@@ -49,7 +49,7 @@ def test_the_record_and_the_baselines_are_those_of_this_trainings_logs(train, fi
     ours, fresh = manifest(second), train(marked_records(7)[8:], UNTRAINED, "protocol.seeds=7")
     assert (ours["logs"], ours["seed"], ours["synthetic_logs"], ours["validation_logs"]) == (6, 7, 0, 0)
     assert ours["data_hash"] == data_hash(read_logs(second.parent / "logs.jsonl"))
-    for key in (*OWN, "speakers", "chosen", "versions"):
+    for key in (*OWN, "heads", "chosen", "versions"):
         assert ours[key] == manifest(fresh)[key]
     assert ours["recipe"] == manifest(fresh)["recipe"] | {"grpo": ours["recipe"]["grpo"]}
     assert ours["recipe"]["grpo"]["max_steps"] == 1

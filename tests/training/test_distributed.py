@@ -13,14 +13,18 @@ from support import manifest, marked_records, read_rows, weights, whowhen, write
 TOLERANCE = 1e-3
 # Three passes a step leave one rank a spare place, and packing gives the ranks unequal numbers of examples.
 SETTINGS = (
-    *("protocol.only_folds=0", "protocol.strategies=[all_at_once,step_by_step]", "input.ask_reason=false"),
-    *(
-        "training.gradient_accumulation_steps=3",
-        "training.batch_tokens=600",
-        "training.validation_share=0.25",
-    ),
-    *("training.learning_rate=0.003", "training.num_train_epochs=2", "monitor.save_steps=1"),
-    *("head.learning_rate=0.003", "training.keep_best=true", "monitor.eval_steps=2"),
+    "protocol.only_folds=0",
+    "protocol.strategies=[all_at_once,step_by_step]",
+    "input.ask_reason=false",
+    "training.gradient_accumulation_steps=3",
+    "training.batch_tokens=600",
+    "training.validation_share=0.25",
+    "training.learning_rate=0.003",
+    "training.num_train_epochs=2",
+    "monitor.save_steps=1",
+    "head.learning_rate=0.003",
+    "training.keep_best=true",
+    "monitor.eval_steps=2",
 )
 ADAPTER = "folds/seed-0-fold-0/adapter"
 

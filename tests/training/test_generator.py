@@ -1,9 +1,9 @@
 import math
 import shutil
-from collections import Counter
 
 import pytest
 import torch
+from chat_examples import which_step
 from peft import PeftModel
 from support import (
     STRATEGIES,
@@ -20,19 +20,16 @@ from support import (
 from transformers import AutoModelForCausalLM
 
 from whowhen import read_logs
-from whowhen.models.generator import load_generator
 from whowhen.models.backbone.packing import packed_attention
+from whowhen.models.chat.judge import ChatJudge
 from whowhen.models.chat.local import LocalResponder
-from whowhen.recipe.settings import InputSettings, SftSettings
+from whowhen.models.generator import load_generator
+from whowhen.recipe.settings import QUESTIONS
+from whowhen.recipe.yaml_files import load_recipe
 from whowhen.strategies import search
 from whowhen.training import rewards
-from whowhen.training.examples import answer_examples
+from whowhen.training.examples import TrainingData, chat_rows
 from whowhen.training.losses import answer_loss
-from whowhen.training.questions import balanced_examples, chat_examples
-
-
-def which_step(log, cutter):
-    return answer_examples([next(chat_examples(log, cutter.settings))], cutter)[0]
 
 
 @pytest.fixture
@@ -40,33 +37,38 @@ def few(tmp_path):
     return write_rows(tmp_path / "few.jsonl", marked_records(3))
 
 
-def test_examples_are_balanced_cover_every_log_and_stop_at_the_decisive_step(data):
+def test_examples_are_balanced_cover_every_log_and_stop_at_the_decisive_step(generator_recipe, cutter, data):
     logs = read_logs(data)
-    examples = balanced_examples(logs, InputSettings(), SftSettings(), 0)
-    for kind in ("which_step", "which_half"):
-        assert [e.log for e in examples if e.question.kind == kind] == logs
-    walked = [e for e in examples if e.question.kind == "is_error"]
-    assert Counter(e.option for e in walked) == {0: 24, 1: 24}
-    for example in walked:
-        end, decisive = example.question.excerpt.end, example.log.label.step
-        assert end < decisive if example.option else end == decisive
-    assert (
-        examples
-        == balanced_examples(logs, InputSettings(), SftSettings(), 0)
-        != balanced_examples(logs, InputSettings(), SftSettings(), 1)
-    )
+
+    def drawn(seed):
+        recipe = load_recipe(str(generator_recipe), [f"protocol.seeds={seed}"])
+        return [chat_rows(log, recipe, cutter) for log in logs]
+
+    for log, rows in zip(logs, drawn(0), strict=True):
+        assert [row["question"] for row in rows if row["question"] != "is_error"] == [
+            "which_step",
+            "which_half",
+        ]
+        yes, *noes = (row for row in rows if row["question"] == "is_error")
+        assert yes["last_step"] == log.label.step and "Answer: Yes" in yes["completion"][0]["content"]
+        assert len(noes) == min(1, log.label.step)
+        for no in noes:
+            assert no["last_step"] < log.label.step and no["completion"][0]["content"] == "Answer: No"
+    assert drawn(0) == drawn(0) != drawn(1)
 
 
-def test_only_the_named_questions_are_learnt(data):
-    logs = read_logs(data)
-    examples = balanced_examples(logs, InputSettings(), SftSettings(questions="Which_Step"), 0)
-    assert [(e.log, e.question.kind) for e in examples] == [(log, "which_step") for log in logs]
+def test_only_the_named_questions_are_learnt(generator_recipe, cutter, data):
+    logs, recipe = read_logs(data), load_recipe(str(generator_recipe), ["sft.questions=Which_Step"])
+    examples = TrainingData(logs).chat_examples(recipe, cutter, recipe.sft.questions)
+    assert [(own.log, own.question) for own in examples] == [(log, "which_step") for log in logs]
 
 
-def test_training_lowers_the_loss_on_all_three_questions(generator):
+def test_training_lowers_the_loss_on_all_three_questions(generator, data):
     trained = manifest(generator)
-    assert {name.split()[0] for name in trained["examples"]} == {"which_step", "is_error", "which_half"}
-    assert len(trained["losses"]) == sum(trained["examples"].values()) / 2 == 48
+    assert {name.split()[0] for name in trained["examples"]} == set(QUESTIONS)
+    # Each log gives four examples, less the no if no step comes before the decisive one.
+    count = sum(4 if log.label.step else 3 for log in read_logs(data))
+    assert sum(trained["examples"].values()) == count and len(trained["losses"]) == math.ceil(count / 2)
     assert sum(trained["losses"][-8:]) < 0.9 * sum(trained["losses"][:8])
 
 
@@ -98,7 +100,7 @@ def test_logs_far_over_the_budget_train_every_row(generator_recipe, tmp_path, ar
     records = marked_records(2)[::2]
     for record in records:
         record["history"] = [{"name": "Coder", "content": "price total " * 600}] * 12
-        record["mistake_agent"] = "Coder"
+        record["mistake_agent"], record["mistake_step"] = "Coder", 5
     base, out = make_model(tmp_path / "base", architecture), tmp_path / "out"
     overrides = [f"model={base}", "input.step_tokens=999", "input.prompt_tokens=1300"]
     path = write_rows(tmp_path / "long.jsonl", records)
@@ -117,7 +119,7 @@ def test_the_tokens_at_use_are_the_training_prefix_under_a_thinking_template(gen
         LocalResponder, "next_logits", lambda self, ids: fed.append(ids) or next_logits(self, ids)
     )
     log = read_logs(data)[0]
-    search(log, loaded.judge(), "all_at_once")
+    search(log, ChatJudge(LocalResponder(loaded.model.eval(), loaded.cutter), loaded.cutter), "all_at_once")
     example = which_step(log, loaded.cutter)
     trained = [*example.prompt, *example.answer]
     assert list(fed[0]) == trained[: len(fed[0])]

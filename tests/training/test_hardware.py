@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 import torch
+from chat_examples import which_step
 from peft import PeftModel
 from safetensors.torch import load_file, save_file
 from support import make_model, manifest, marked_records, weights, whowhen, write_rows
@@ -14,12 +15,10 @@ from transformers import AutoModelForCausalLM
 from transformers.models.llama.modeling_llama import LlamaAttention
 
 from whowhen import read_logs
-from whowhen.models.generator import load_generator
 from whowhen.models.backbone.decoder import Backbone
+from whowhen.models.generator import load_generator
 from whowhen.recipe import hardware
-from whowhen.training.examples import answer_examples
 from whowhen.training.losses import AnswerExample, answer_loss
-from whowhen.training.questions import chat_examples
 from whowhen.training.trainers import trained_weights
 
 BOTH = pytest.mark.parametrize("kind", ["recipe", "generator_recipe"])
@@ -59,7 +58,7 @@ def test_each_gpu_recipe_trains_each_architecture(few, tmp_path, objective, arch
         "grpo": ["training.num_train_epochs=0.1", "grpo.max_steps=1", "grpo.max_completion_length=2"],
     }[objective]
     whowhen("train", f"{objective}-{name}", "--data", few, "--out", out, *tiny).ok()
-    assert manifest(out)["losses"] and len(manifest(out)["rewards"]) == (objective == "grpo")
+    assert manifest(out)["losses"] and len(manifest(out)["rewards"]) == (1 if objective == "grpo" else 0)
     assert len(weights(out)) == 14 * (2 if objective == "classifier" else 4)
     assert all(weight.any() for weight in weights(out).values())
 
@@ -78,9 +77,7 @@ def test_nf4_trains_and_is_used_in_4_bits(train, kind, few, tmp_path):
 
 def test_an_evaluation_pass_leaves_nf4_gradients_as_they_were(generator, data):
     loaded = load_generator(generator, {"quantization": "nf4", "dtype": "bfloat16"})
-    examples = answer_examples(
-        [next(chat_examples(read_logs(data)[0], loaded.cutter.settings))], loaded.cutter
-    )
+    examples = [which_step(read_logs(data)[0], loaded.cutter)]
 
     def gradients():
         loss = answer_loss(loaded.model.train(), examples)

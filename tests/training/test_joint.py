@@ -2,15 +2,18 @@
 
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 from support import manifest, marked_records, read_rows, whowhen, write_rows
 
-from whowhen import read_logs
-from whowhen.models.adapters.classifier import load_adapter
-from whowhen.training.examples import log_examples, set_aside
-from whowhen.training.losses import classifier_loss
+from whowhen import load_model, read_logs
+from whowhen.models.manifest import read_manifest
+from whowhen.recipe.settings import QUESTIONS
+from whowhen.training.classifier import _lessons_in_use
+from whowhen.training.examples import TrainingData
+from whowhen.training.losses import LogExample, classifier_loss
 
 JOINT = ("head.learning_rate=0.01", "training.validation_share=0.25", "training.keep_best=true")
 SHORT = ("training.num_train_epochs=2", "monitor.eval_steps=1", "head.text_penalties=100")
@@ -33,27 +36,28 @@ def joint(tmp_path_factory, recipe, data):
 
 
 def validation_loss(folder, data):
-    own = load_adapter(folder)
-    examples = log_examples(set_aside(own.recipe, read_logs(data), 0)[1], own.cutter, own.head)
+    model = load_model(folder)
+    model.open()
+    reader, (_, aside) = model.reader(), TrainingData(read_logs(data)).split(0.25, 0)
+    examples = [
+        LogExample(own.windows, own.read, _lessons_in_use(model.head, own.log), model.head, 1.0)
+        for own in aside.step_examples(reader.cutter)
+    ]
     with torch.no_grad():
-        return float(classifier_loss(own.backbone, examples)) / len(examples)
+        return float(classifier_loss(reader.backbone, examples)) / len(examples)
+
+
+def text_weight(head, question):
+    return sum(own.text for term in head.terms if (own := term.weights[question]).text is not None)
 
 
 def test_the_saved_head_and_lora_give_the_best_validation_loss(joint, data):
     curve, kept = manifest(joint)["validation_losses"], str(manifest(joint)["kept_step"])
     assert curve[kept] == min(curve.values()) < curve["0"]
     assert validation_loss(joint, data) == pytest.approx(curve[kept], abs=2e-3)
-    heads = load_file(joint / "heads.safetensors")
-    assert any(heads[f"head.{name}"] != heads[f"frozen.{name}"] for name in ("temperature", "threshold"))
-
-
-def test_the_limit_for_unfamiliar_follows_the_tuned_states(joint, data):
-    own = load_adapter(joint)
-    examples = log_examples(set_aside(own.recipe, read_logs(data), 0)[1], own.cutter, own.head)
-    with torch.no_grad():
-        means = [float(own.head.novelty(torch.cat(own.backbone.read(e.windows))).mean()) for e in examples]
-    # Of fewer than 20 logs, the 95% quantile is the largest.
-    assert len(means) < 20 and float(own.head.novelty_limit) == pytest.approx(max(means), abs=1e-3)
+    heads = read_manifest(joint).heads
+    tuned, frozen = (heads[name].terms[2].weights["which_step"] for name in ("model", "frozen"))
+    assert tuned.calibration != frozen.calibration
 
 
 def test_a_training_that_only_harms_keeps_its_start(recipe, data, tmp_path):
@@ -66,10 +70,13 @@ def test_a_training_that_only_harms_keeps_its_start(recipe, data, tmp_path):
     )
 
 
-def test_the_frozen_baseline_keeps_the_head_that_was_fitted_to_it(joint, recipe, data, tmp_path):
-    whowhen(
-        "train", recipe, "--data", data, "--out", tmp_path / "frozen", JOINT[1], *SHORT, SHORT[0][:-1] + "0"
-    ).ok()
+def test_the_text_weights_learn_and_the_frozen_baseline_keeps_the_fitted_ones(joint, recipe, data, tmp_path):
+    untrained = ("training.validation_share=0.25", "head.text_penalties=100", "training.num_train_epochs=0")
+    whowhen("train", recipe, "--data", data, "--out", tmp_path / "frozen", *untrained).ok()
+    heads, fitted = read_manifest(joint).heads, read_manifest(tmp_path / "frozen").heads["model"]
+    for question in QUESTIONS:
+        assert np.array_equal(text_weight(heads["frozen"], question), text_weight(fitted, question))
+        assert not np.allclose(text_weight(heads["model"], question), text_weight(fitted, question))
     for name, model in (("a", joint), ("b", tmp_path / "frozen")):
         whowhen(
             "eval", "--model", model, "--data", data, "--strategy", "all_at_once", "--out", tmp_path / name
@@ -85,10 +92,9 @@ def test_keep_best_needs_validation_logs(recipe):
     whowhen("run", recipe, "training.keep_best=true").refused("keep_best", "validation_share")
 
 
-@pytest.mark.parametrize("signals", ["false", "true"])
-def test_a_classifier_starts_from_another_and_takes_its_layers(joint, recipe, tmp_path, signals):
+def test_a_classifier_starts_from_another_and_takes_its_layers(joint, recipe, tmp_path):
     few = write_rows(tmp_path / "few.jsonl", marked_records(4))
-    train = ("train", recipe, "--data", few, "--from", joint, f"head.signals={signals}", "lora.r=4")
+    train = ("train", recipe, "--data", few, "--from", joint, "lora.r=4")
     whowhen(*train, "--out", tmp_path / "a", "training.num_train_epochs=0").ok()
     assert same(lora(tmp_path / "a"), lora(joint))
     whowhen(*train, "--out", tmp_path / "b", JOINT[0]).ok()
@@ -96,8 +102,8 @@ def test_a_classifier_starts_from_another_and_takes_its_layers(joint, recipe, tm
     assert not same(lora(tmp_path / "b"), lora(joint)) and own["recipe"]["lora"]["r"] == 2
     assert own["losses"][: len(first["losses"])] == first["losses"] != own["losses"]
     assert len(own["earlier"]) == 1 and set(own["task_marks"]) >= set(first["task_marks"])
-    heads = load_file(tmp_path / "b" / "heads.safetensors")
-    assert not torch.equal(heads["head.text_weight"], heads["frozen.text_weight"])
+    heads = read_manifest(tmp_path / "b").heads
+    assert not np.allclose(*(text_weight(heads[name], "which_step") for name in ("model", "frozen")))
 
 
 def test_supervised_training_goes_on_from_a_generator(generator, generator_recipe, joint, tmp_path):

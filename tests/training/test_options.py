@@ -46,7 +46,7 @@ def test_options_reach_their_trainers_in_a_process_that_sees_two_gpus(
     code = (
         "import sys, pathlib; from whowhen.recipe.yaml_files import *; load_recipe('grpo-qwen3-8b')\n"
         "from whowhen.models.manifest import *; out = pathlib.Path(sys.argv[1])\n"
-        "stored = stored_recipe(out, read_manifest(out), None, None)\n"
+        "stored = stored_recipe(out, read_manifest(out))\n"
         "print(stored.grpo.beta, {'trl', 'torch'} & set(sys.modules))"
     )
     assert python("-c", code, out).ok().out == "0.1 set()\n"

@@ -8,19 +8,20 @@ from importlib.resources import files
 
 import pytest
 import torch
+from chat_examples import answer_examples
 from support import STRATEGIES, manifest, marked_records, whowhen, write_rows
 from transformers import AutoTokenizer
 
 from whowhen import read_logs
-from whowhen.models.generator import load_generator
 from whowhen.models.budget import Cutter
 from whowhen.models.chat.judge import ChatJudge
 from whowhen.models.chat.local import LocalResponder
+from whowhen.models.chat.prompts import prompt_ids
 from whowhen.models.chat.templates import chat_template
+from whowhen.models.generator import load_generator
 from whowhen.strategies import search
 from whowhen.training import grpo, rewards
-from whowhen.training.examples import answer_examples
-from whowhen.training.questions import chat_examples
+from whowhen.training.examples import TrainingData
 
 MESSAGES = [{"role": "user", "content": "Q"}]
 CLOSED, OPEN = "<think>\n\n</think>\n\n", "<think>\n"
@@ -92,7 +93,8 @@ def test_the_reason_is_the_thought_and_an_empty_one_is_taught_only_for_a_sound_s
     log = next(log for log in read_logs(data) if log.label.step)
 
     def taught(log):
-        examples = answer_examples(list(chat_examples(log, thinker.settings))[:2], thinker)
+        step, _, no = answer_examples(log, thinker, "which_step", "is_error")
+        examples = [step, no]
         assert all(OPEN in cutter.tokenizer.decode(list(example.prompt)) for example in examples)
         return [cutter.tokenizer.decode(list(example.answer[:-1])) for example in examples]
 
@@ -165,8 +167,10 @@ def test_a_thinker_is_trained_used_and_exported(generator_recipe, tmp_path, monk
     assert "1 of 3 reasons are cut to input.reason_tokens (20)" in said
     assert "1 of 3 reasons are cut to input.thinking_tokens (14)" in said and "1 of 4 labels have no" in said
     assert len(seen) == 2 * 4 and all(text.startswith("<think>") for text in seen)
-    cutter = load_generator(out).cutter
-    ours = {next(chat_examples(log, cutter.settings)).prompt(cutter).ids for log in read_logs(data)}
+    loaded = load_generator(out)
+    cutter = loaded.cutter
+    asked = TrainingData(read_logs(data)).chat_examples(loaded.recipe, cutter, ["which_step"])
+    ours = {tuple(prompt_ids(chat.prompt, cutter)) for chat in asked}
     assert len(set(map(tuple, prompts)) & ours) == 2
     assert "--dtype float32" in whowhen("export", out, "--out", tmp_path / "merged").ok().err
     served = Cutter(AutoTokenizer.from_pretrained(tmp_path / "merged"), cutter.settings)

@@ -1,7 +1,6 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -17,9 +16,6 @@ from support import (
 )
 
 from whowhen.models.backbone.decoder import Backbone
-from whowhen.training.linear import Case, Problem
-from whowhen.training.losses import step_loss
-from whowhen.training.targets import Target
 
 
 def train(recipe, data, out, *overrides):
@@ -67,19 +63,6 @@ def test_lower_layers_run_once_and_the_cache_changes_nothing(recipe, data, adapt
         assert (tmp_path / "b" / name).read_bytes() == (adapter / name).read_bytes()
 
 
-def test_the_head_and_lora_minimise_the_same_loss():
-    rows = np.random.default_rng(0).normal(size=(6, 4)).astype(np.float32)
-    weights = torch.tensor([0.5, -1.0, 2.0, 0.1], requires_grad=True)
-    target = Target(np.eye(6)[2])
-    loss = step_loss((torch.from_numpy(rows) @ weights)[:, None].expand(-1, 3), target)
-    loss.backward()
-    ranked, walked = (
-        Problem([Case(rows, target, 1)], walk).loss(weights.detach().numpy()) for walk in (False, True)
-    )
-    assert (2 * ranked[0] + walked[0]) / 3 == pytest.approx(loss.item(), rel=1e-5)
-    assert (2 * ranked[1] + walked[1]) / 3 == pytest.approx(weights.grad.numpy(), rel=1e-4)
-
-
 def test_two_tasks_of_one_step_each_are_enough(recipe, tmp_path):
     logs = [
         record(question_ID=name, question=name, history=record()["history"][1:2], mistake_step=0)
@@ -94,6 +77,11 @@ def test_too_little_data_is_refused(recipe, tmp_path):
     train(recipe, write_rows(tmp_path / "a.jsonl", [record()]), tmp_path / "out").refused("2 different tasks")
     bare = write_rows(tmp_path / "b.jsonl", [{"history": record()["history"]}])
     train(recipe, bare, tmp_path / "out").refused(bare, "mistake_step")
+    rows = marked_records(8)
+    for row in rows[4:]:  # These name only the agent, which can't teach a walk where to stop.
+        del row["mistake_step"]
+    weak = write_rows(tmp_path / "c.jsonl", rows)
+    train(recipe, weak, tmp_path / "out", "training.validation_share=0.5").refused("validation_share")
 
 
 def test_an_unfit_base_model_is_refused_and_leaves_nothing(recipe, data, base_model, tmp_path):

@@ -6,10 +6,9 @@ import shutil
 import huggingface_hub
 import pytest
 import transformers
-from support import manifest, whowhen
+from support import whowhen
 
-from whowhen import InputError, read_logs
-from whowhen.models.adapters.served import served_cutter
+from whowhen import InputError, load_model, read_logs
 from whowhen.models.backbone import base_model as loading
 from whowhen.models.backbone.hub import download
 from whowhen.publishing.upload import upload
@@ -67,15 +66,14 @@ def test_a_bug_in_our_own_code_surfaces(copy, monkeypatch, own, load, kind):
 
 
 @pytest.mark.parametrize("kind", [TypeError, AttributeError, RuntimeError])
-def test_an_error_that_means_no_bad_model_surfaces(copy, adapter, monkeypatch, kind):
+def test_an_error_that_means_no_bad_model_surfaces(copy, adapter, server, monkeypatch, kind):
     for loader in (transformers.AutoModelForCausalLM, transformers.PreTrainedTokenizerFast):
         monkeypatch.setattr(loader, "from_pretrained", failing(kind))
     with pytest.raises(kind, match="a bug"):
         loading.load_chat_model(Recipe(kind="generator", model=str(copy)))
-    (copy / "whowhen").mkdir()
-    (copy / "whowhen" / "whowhen.json").write_text(json.dumps(manifest(adapter)))
+    shutil.copytree(adapter, copy / "whowhen")
     with pytest.raises(kind, match="a bug"):
-        served_cutter(str(copy), {})
+        load_model(f"openai:{copy}").open()
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 
+import numpy as np
 import pytest
 import torch
 from families import TEXT, WINDOW, make_family
@@ -10,20 +11,18 @@ from peft import PeftModel
 from support import manifest, read_rows, weights, whowhen, write_rows
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
-from whowhen.models.adapters.classifier import load_adapter, load_backbone
-from whowhen.models.generator import load_generator
 from whowhen.models.backbone.base_model import add_lora, load_chat_model, load_decoder
 from whowhen.models.backbone.lora import with_lora
 from whowhen.models.backbone.packing import packed_attention
-from whowhen.models.backbone.state_cache import StateCache
 from whowhen.models.chat.local import LocalResponder
-from whowhen.models.classifier.reader import StepReader
+from whowhen.models.generator import load_generator
+from whowhen.models.manifest import read_manifest, stored_recipe
+from whowhen.models.step_reader import StepReader, load_backbone, load_tuned_backbone
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.records import Excerpt, Step, Window
 from whowhen.training.losses import AnswerExample, answer_loss
 from whowhen.training.plan import memory
 
-NO_WALKS = "protocol.strategies=[all_at_once,binary_search]"
 VALIDATED_IN_ONE_WINDOW = ["training.validation_share=0.25", "input.window_tokens=1024"]
 DECODERS = [name for name in TEXT if name != "modernbert"]
 IDS = tuple(torch.randint(2, 200, (5 * WINDOW,), generator=torch.Generator().manual_seed(0)).tolist())
@@ -41,7 +40,7 @@ def few(tmp_path_factory, data):
 
 
 def settings(recipe, base, *more):
-    return load_recipe(str(recipe), [f"model={base}", NO_WALKS, *more])
+    return load_recipe(str(recipe), [f"model={base}", *more])
 
 
 def same(ours, stock):
@@ -60,7 +59,7 @@ def test_our_states_are_the_stock_models(recipe, family, name, layers):
 
     long, short = map(expected, WINDOWS)
     own = settings(recipe, family(name), f"head.layers={layers}", f"lora.last_layers={len(layers)}")
-    backbone = load_backbone(own, StateCache())
+    backbone = load_backbone(own, None)
     same(backbone(WINDOWS[0]), long)
     same(backbone.together([*WINDOWS, WINDOWS[0]]), torch.cat([long, short, long]))
     assert backbone.causal == (name in DECODERS)
@@ -129,7 +128,7 @@ def test_a_generator_of_another_layout_takes_lora_by_default(generator_recipe):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("modernbert", [NO_WALKS]),
+        ("modernbert", []),
         ("gemma3", ["lora.use_dora=true", "lora.use_rslora=true", "hardware.dtype=bfloat16"]),
         ("llama", ["lora.use_dora=true", "hardware.dtype=bfloat16", *VALIDATED_IN_ONE_WINDOW]),
         ("qwen3_5_moe_text", ["training.batch_tokens=2000", "hardware.activation_checkpointing=true"]),
@@ -141,12 +140,10 @@ def test_a_classifier_is_trained_stored_and_used(recipe, family, few, tmp_path, 
     assert manifest(out)["losses"]
     command = ("attribute", few, "--id", "job-0-0", "--model", out, "--json", "--strategy")
     assert whowhen(*command, "binary_search").rows()[0]["step"] is not None
-    if name == "modernbert":
-        whowhen(*command, "step_by_step").refused("encoder", "all_at_once")
-    else:
-        whowhen(*command, "step_by_step").ok()
+    assert whowhen(*command, "step_by_step").rows()[0]["tokens"] > 0
 
-    backbone = load_adapter(out, hardware={"dtype": "float32"}).backbone
+    stored = read_manifest(out)
+    backbone = load_tuned_backbone(out, stored, stored_recipe(out, stored, {"dtype": "float32"}), None)
     plain = PeftModel.from_pretrained(AutoModel.from_pretrained(family(name)), out)
 
     def last_step():
@@ -188,20 +185,19 @@ def test_a_generator_is_trained_stored_and_exported(
 
 
 def test_an_encoder_reuses_no_step_of_another_window(recipe, family, cutter):
-    backbone = load_backbone(settings(recipe, family("modernbert")), StateCache())
+    backbone = load_backbone(settings(recipe, family("modernbert")), None)
     whole = Excerpt("A task", tuple(Step("Coder", word) for word in ("add", "check", "sum")))
     reader, half = StepReader(backbone, cutter), whole.segment(0, 1)
-    first = reader.every_step(whole, reuse=True)[0]
-    second, tokens = reader.every_step(half, reuse=True)
-    assert not torch.allclose(first[:2], second)
-    assert torch.equal(second, backbone(cutter.windows(half)[0]))
+    first, _ = reader.read(whole)
+    second, tokens = reader.read(half, walking=True)
+    assert not np.allclose(first[:2], second)
+    assert np.array_equal(second, backbone(cutter.windows(half)[0]))
     assert tokens == len(cutter.windows(half)[0].ids)
 
 
 @pytest.mark.parametrize(
     ("name", "options", "parts"),
     [
-        ("modernbert", [], ["encoder", "protocol.strategies"]),
         ("phi3", ["lora.target_modules=[q_proj,o_proj]"], ["no q_proj", "qkv_proj"]),
         ("qwen3_moe", ["lora.use_dora=true"], ["experts", "lora.use_dora"]),
         ("llama", ["lora.use_dorra=true"], ["key lora", "Did you mean 'use_dora'"]),

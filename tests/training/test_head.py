@@ -1,13 +1,30 @@
+"""The head: what it is fitted to, what it carries over, and the loss that LoRA shares with it."""
+
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 import yaml
+from made_logs import calls, says
 from support import manifest, marked_records, plain_log, read_rows, whowhen, write_rows
 
 import whowhen as api
+from whowhen.models.backbone.base_model import add_lora
+from whowhen.models.head import Head, Term, Weights
+from whowhen.models.manifest import read_manifest
+from whowhen.models.signals.table import NAMES
+from whowhen.models.step_model import StepJudge
+from whowhen.models.step_reader import load_backbone
+from whowhen.recipe.settings import QUESTIONS, HeadSettings
+from whowhen.recipe.yaml_files import load_recipe
+from whowhen.records import Excerpt
+from whowhen.training.examples import TrainingData
+from whowhen.training.head_fit import Reading, fit_head
+from whowhen.training.lessons import lessons_of
 from whowhen.training.linear import Case, Problem, system_splits
+from whowhen.training.losses import LogExample, classifier_loss
 from whowhen.training.targets import Target, balanced_counts
 
 SYSTEMS = ("north", "south", "west")
@@ -36,6 +53,10 @@ def folder(tmp_path_factory, recipe):
     return folder
 
 
+def head_of(adapter):
+    return read_manifest(adapter).heads["model"]
+
+
 def data(folder, *names):
     return [word for name in names for word in ("--data", folder / f"{name}.jsonl")]
 
@@ -49,12 +70,16 @@ def general(folder):
 
 
 def test_the_text_carries_over_to_an_unseen_system_which_is_flagged(general, folder):
-    assert manifest(general)["losses"] and len(manifest(general)["signal_head"]["experts"]) == 2
+    assert manifest(general)["losses"] and [term.system for term in head_of(general).terms] == [
+        None,
+        None,
+        0,
+        1,
+    ]
     model = api.load_model(general)
     unseen = [(log, model.attribute(log)) for log in api.read_logs(folder / "west.jsonl")]
     assert sum(answer.step == log.label.step for log, answer in unseen) >= 10
     assert all(answer.unfamiliar for _, answer in unseen)
-    assert sum(answer.evidence[0].signal == "wording" for _, answer in unseen) >= 10
     assert not any(model.attribute(log).unfamiliar for log in api.read_logs(folder / "north.jsonl"))
 
 
@@ -73,7 +98,9 @@ def test_the_suite_leaves_out_a_system_and_its_tasks(folder, tmp_path):
     )
     trained = [manifest(tmp_path / f"folds/seed-0-fold-{fold}/adapter") for fold in range(3)]
     assert [(list(own["step_counts"]), own["logs"]) for own in trained] == [
-        *((["south"], 8), (["north"], 8), (["north", "south"], 24))
+        (["south"], 8),
+        (["north"], 8),
+        (["north", "south"], 24),
     ]
     assert all(name in out for name in ("| evidence", "last agent step", "own best constant", "Mean"))
     rows = [
@@ -139,7 +166,7 @@ def test_a_curve_begins_at_its_start_and_says_when_that_saw_the_tasks(general, f
 
 
 @pytest.mark.parametrize("signals", [True, False])
-def test_labels_that_name_only_the_agent_are_trained_on(folder, tmp_path, signals):
+def test_labels_that_name_only_the_agent_are_trained_on_with_or_without_signals(folder, tmp_path, signals):
     weak = system_records("west", range(10, 12))
     for row in weak:
         row["mistake_agent"] = row["history"][row.pop("mistake_step")]["name"]
@@ -148,6 +175,9 @@ def test_labels_that_name_only_the_agent_are_trained_on(folder, tmp_path, signal
         "train", folder / "general.yaml", *sources, "--out", tmp_path / "out", f"head.signals={signals}"
     ).ok()
     assert manifest(tmp_path / "out")["logs"] == 16
+    for question in QUESTIONS:
+        named = {name for term in head_of(tmp_path / "out").terms for name in term.weights[question].signals}
+        assert named == (set(NAMES) if signals else set())
 
 
 def test_each_kind_of_label_gives_its_target():
@@ -170,7 +200,7 @@ def test_the_linear_loss_and_its_gradient_are_those_of_its_definition(any_of):
         rng.normal(size=3),
         np.array([0.5, 0, 0, 0.5]),
     )
-    problem = Problem([Case(rows, Target(shares, any_of), 2.0, offset := rng.normal(size=4))], walk=False)
+    problem = Problem([Case(0, rows, Target(shares, any_of), 2.0, offset := rng.normal(size=4))], walk=False)
 
     def defined(weights):
         p = np.exp(rows @ weights + offset) / np.exp(rows @ weights + offset).sum()
@@ -192,7 +222,7 @@ def test_each_system_counts_the_same_and_inner_splits_share_no_task():
             task_id=f"{name}{n}",
             task=f"Task {n}",
             subset=name,
-            weight=1 + (name == "heavy"),
+            weight=2 if name == "heavy" else 1,
         )
         for name, tasks in sizes.items()
         for n in tasks
@@ -200,3 +230,127 @@ def test_each_system_counts_the_same_and_inner_splits_share_no_task():
     counts = balanced_counts(logs)
     assert counts[:100].sum() == pytest.approx(counts[100:130].sum()) == pytest.approx(counts[130:].sum() / 2)
     assert [(len(kept), len(held)) for kept, held in system_splits(logs)] == [(50, 100), (130, 30), (120, 30)]
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.parametrize("changes", [{}, {"wrong_steps": (3, 4, 7)}, {"label": None, "blamed": "agent 1"}])
+def test_lora_minimises_the_loss_that_the_head_was_fitted_with(question, changes):
+    rng, log = np.random.default_rng(0), plain_log(9, 3, **changes)
+    read = [0, 1, 3, 4, 5, 8]
+    states, text = rng.normal(size=(6, 4)).astype(np.float32), rng.normal(size=4).astype(np.float32)
+    weights = Weights(signals=dict.fromkeys(NAMES, 0.3), text=text, bias=-1)
+    head = Head(terms=[Term(weights={question: weights})])
+    lessons = [lesson for lesson in lessons_of(log) if lesson.view.question == question]
+    if not lessons:  # An agent's name gives a walk nowhere to stop.
+        assert (question, log.label) == ("is_error", None)
+        return
+    cases = [
+        Case(0, own.view.centring(read) @ states, own.target, own.share, head.logits_without_text(own.view))
+        for own in lessons
+    ]
+    expected, slope = Problem(cases, walk=question == "is_error").loss(text)
+
+    tensor = torch.tensor(states, requires_grad=True)
+    loss = len(QUESTIONS) * LogExample([], read, lessons, head, 1.0).loss(tensor, torch.zeros(6, 3))
+    loss.backward()
+    assert loss.item() == pytest.approx(expected, rel=1e-4)
+    # Both gradients are the logits' gradient: one times the states, and the other times the weights.
+    assert states.T @ tensor.grad.numpy() @ text / (text @ text) == pytest.approx(slope, abs=1e-4)
+
+
+def test_each_questions_loss_moves_every_lora_weight(recipe, cutter, folder):
+    settings, logs = load_recipe(str(recipe)), api.read_logs(folder / "north.jsonl")
+    backbone, examples = load_backbone(settings, None), TrainingData(logs).step_examples(cutter)
+    readings = [Reading(own.read, torch.cat(backbone.read(own.windows)).numpy()) for own in examples]
+    fitted = fit_head(logs, [], readings, settings.head, 0)
+    lora = backbone.use_lora(add_lora(backbone.decoder, settings))
+    moved = [weight for name, weight in lora.named_parameters() if "lora_B" in name]  # A waits for B
+    for question in QUESTIONS:
+        batch = []
+        for own, lessons in zip(examples, fitted.lessons, strict=True):
+            asked = [lesson for lesson in lessons if lesson.view.question == question]
+            batch.append(LogExample(own.windows, own.read, asked, fitted.head, 1.0))
+        gradients = torch.autograd.grad(classifier_loss(backbone, batch), moved)
+        assert len(gradients) == 7 and all(gradient.abs().max() > 1e-4 for gradient in gradients)
+
+
+def tool_run(task, tools, **fields):
+    messages = [says("user", f"Please refund order {task}.")]
+    for number, tool in enumerate(tools):
+        messages += [calls(tool, f"c{number}"), says("tool", "Done.", tool_call_id=f"c{number}")]
+    return {"task_id": f"order-{task}", "messages": [*messages, says("assistant", "Refunded.")], **fields}
+
+
+@pytest.fixture(scope="module")
+def refunds(tmp_path_factory):
+    """Successes check before they refund, and failures don't. Task 0's success alone calls `audit`."""
+    good = [
+        tool_run(task, ["find", "check", "refund"], id=f"good-{task}", success=True) for task in range(1, 16)
+    ]
+    good.append(tool_run(0, ["find", "check", "refund", "audit"], id="good-0", success=True))
+    bad = [tool_run(task, ["find", "refund", "check"], id=f"bad-{task}", mistake_step=3) for task in range(6)]
+    return write_rows(tmp_path_factory.mktemp("refunds") / "runs.jsonl", good + bad)
+
+
+@pytest.fixture(scope="module")
+def refunder(recipe, refunds):
+    out = refunds.with_name("adapter")
+    whowhen("train", recipe, "--data", refunds, "--out", out, "training.num_train_epochs=0").ok()
+    return out
+
+
+def test_the_model_stores_the_calls_of_successes_and_marks_a_lone_log_that_departs(refunder, tmp_path):
+    (system,) = head_of(refunder).systems
+    assert len(system.usual_calls) == 4
+
+    def signals(tools):
+        path = write_rows(tmp_path / "lone.jsonl", [tool_run(99, tools)])
+        (log,), model = api.read_logs(path), api.load_model(refunder)
+        return {(step, own.signal) for step in range(len(log.steps)) for own in model.evidence(log, step)}
+
+    assert (3, "departs_in_calls") in signals(["find", "refund", "check"])
+    assert "departs_in_calls" not in {signal for _, signal in signals(["find", "check", "refund"])}
+
+
+def test_a_specialist_is_fitted_with_the_usual_calls_that_its_start_will_add(refunder, recipe, refunds):
+    logs, start = [log for log in api.read_logs(refunds) if log.label], head_of(refunder)
+    rng, width = np.random.default_rng(0), len(start.text_weights[0])
+    readings = [
+        Reading(range(len(log.steps)), rng.normal(size=(len(log.steps), width)).astype(np.float32))
+        for log in logs
+    ]
+    fitted = fit_head(logs, [], readings, load_recipe(str(recipe)).head, 0, start)
+    excerpt = Excerpt.of(logs[0])
+    in_use = fitted.head.view("which_step", excerpt, fitted.head.systems_of(excerpt))
+    assert in_use.usual_calls and {lesson.view.usual_calls for lesson in fitted.lessons[0]} == {
+        in_use.usual_calls
+    }
+
+
+def test_run_learns_no_calls_from_the_successes_of_a_tested_task(recipe, refunds, tmp_path):
+    quick = ("protocol.folds=2", "protocol.strategies=all_at_once", "training.num_train_epochs=0")
+    whowhen("run", recipe, "--data", refunds, "--out", tmp_path, *quick).ok()
+    (tested,) = (row["fold"] for row in read_rows(tmp_path / "predictions.jsonl") if row["id"] == "bad-0")
+    with_audit, without = (
+        set(head_of(tmp_path / f"folds/seed-0-fold-{fold}/adapter").systems[0].usual_calls)
+        for fold in (1 - tested, tested)
+    )
+    assert len(without) == 3 and without < with_audit
+
+
+def blank_readings(logs):
+    return [Reading(range(len(log.steps)), np.zeros((len(log.steps), 2), np.float32)) for log in logs]
+
+
+def test_two_subsets_of_one_system_do_not_teach_its_habit_twice():
+    """Step 1 is decisive in half of the logs, whichever subset they are in."""
+    steps = [1, 0, 1, 2, 1, 3, 1, 4, 1, 5] * 20
+    logs = [
+        plain_log(6, step, id=f"{n}", task_id=f"{n}", task=f"Task {n}", subset="May" if n < 100 else "June")
+        for n, step in enumerate(steps)
+    ]
+    head = fit_head(logs, [], blank_readings(logs), HeadSettings(structure_penalties=[1]), 0).head
+    excerpt = Excerpt.of(logs[0])
+    view = head.view("which_step", excerpt, head.systems_of(excerpt))
+    assert view.systems == {0, 1}
+    assert StepJudge(head).which_step(excerpt).scores[1] == pytest.approx(0.5, abs=0.05)
