@@ -14,9 +14,6 @@ class Perfect:
         self.decisive = decisive
         self.shown = []
 
-    def begin(self):
-        pass
-
     def which_step(self, excerpt):
         self.shown.append(excerpt)
         return Choice(self.decisive, tokens=7, reason="because")

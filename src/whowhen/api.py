@@ -23,13 +23,13 @@ from whowhen.models.options import Folder, Keywords, ModelName, Options, Plugin,
 from whowhen.recipe import hardware as machine
 from whowhen.records import Attribution, Trajectory
 from whowhen.reports.patterns import Pattern as Pattern
+from whowhen.workflows import attribute as attributing
 from whowhen.workflows import evaluate as evaluating
 from whowhen.workflows import label as labelling
 from whowhen.workflows import patterns as finding
 from whowhen.workflows import run as running
 from whowhen.workflows import score as scoring
 from whowhen.workflows import train as training
-from whowhen.workflows.attribute import gather_requests
 from whowhen.workflows.label import Labelled as Labelled
 from whowhen.workflows.results import Result as Result
 from whowhen.workflows.results import Trained as Trained
@@ -92,12 +92,19 @@ def confirm(log: Trajectory, step: int, correction: str, replay: Replay) -> bool
     return failure_at(replay, log, step, suspect, replace(suspect, content=correction)) is not None
 
 
+def _loaded(model: ModelName, options: Options) -> Model:
+    loaded = load(model, options)
+    if options.hardware:
+        attributing.start(loaded)  # to refuse what this machine can't do
+    return loaded
+
+
 def load_model(model: ModelName = None, **options: Unpack[Keywords]) -> Model:
     """Load a folder, a Hub id, "openai:NAME" or your own method. The default is "general".
 
     A `judge`'s ranking is fused with its scores: for every log, or where its best score is under `ask_below`.
     """
-    loaded = load(model, Options.of(**options))
+    loaded = _loaded(model, Options.of(**options))
     loaded.open()
     return loaded
 
@@ -128,8 +135,8 @@ def write_batch(
 
     `load_model` and `evaluate` take the batch's output as `replies`.
     """
-    loaded = load(model, Options.of(path, **options))
-    gather_requests(loaded, _listed(logs), loaded.strategies([strategy]))
+    loaded = _loaded(model, Options.of(path, **options))
+    attributing.gather_requests(loaded, _listed(logs), loaded.strategies([strategy]))
     return loaded.options.ledger.settle()
 
 
@@ -152,7 +159,7 @@ def label(
     if options.keys() & {"judge", "ask_below"}:
         raise TypeError("label takes no judge or ask_below, because the teacher labels alone")
     plugins.require_distinct(teacher, model, options)
-    loaded, path = load(teacher, Options.of(batch, **options)), Path(out).expanduser()
+    loaded, path = _loaded(teacher, Options.of(batch, **options)), Path(out).expanduser()
     return labelling.label(
         loaded, read_corpus(data, ReadOptions(second_labels=path)).logs, path, model, review
     )
@@ -174,10 +181,11 @@ def find_patterns(
     given, logs = Options.of(**options), read_corpus(data).logs
     values = finding.compared(logs, by, None if newest is None else str(newest))
     if not isinstance(model, Model):
-        model = load(model, given)
+        model = _loaded(model, given)
     elif others := [name for name, value in options.items() if name != "mask" and value is not None]:
         raise TypeError(f"a loaded Model takes no {others[0]}. Pass the model's name")
     answers = finding.answers_for(model, logs, model.strategies([strategy]))
+    given.ledger.settle(strict=False)
     return finding.masked_patterns(logs, answers, values, given.masking)
 
 

@@ -148,14 +148,14 @@ def binary_search(log: Excerpt, judge: Judge) -> Finding:
 
 
 def spread(candidates: Candidates, steps: int) -> list[float]:
-    """One score a step, summing to 1. The steps that are not listed share what the candidates leave."""
+    """Return one score a step, summing to 1. Steps that are not listed share what the candidates leave."""
     listed, total = dict(candidates), math.fsum(share for _, share in candidates)
     rest = max(0.0, 1 - total) / (steps - len(listed)) if steps > len(listed) else 0.0
     return [listed.get(step, rest) / (1 if rest else total) for step in range(steps)]
 
 
 def as_probabilities(scores: Sequence[float]) -> list[float]:
-    """Scores that can be negative are taken for logits."""
+    """Scale scores to sum to 1. If any is negative, or all are 0, they are taken for logits."""
     top = max(scores)
     logits = min(scores) < 0 or top == 0
     weights = [math.exp(score - top) if logits else score / top for score in scores]
@@ -195,7 +195,7 @@ USUAL_STRATEGIES = ("all_at_once", "step_by_step", "binary_search", "hybrid")  #
 
 
 def choice_of(returned: Any, excerpt: Excerpt, plugin: str) -> Choice:
-    """What a user's method or strategy returned: a step's number, one score for each step, or None."""
+    """Read what a user's method or strategy returned: a step's number, a score for each step, or None."""
     value = returned.tolist() if hasattr(returned, "tolist") else returned  # numpy's and torch's
     if value is None:
         return Choice(None, cause="it returned None")
@@ -258,7 +258,7 @@ def _plugged_in(name: str, log: Excerpt, judge: Judge) -> Finding:
 
 
 def spelled(strategy: str) -> str:
-    """A plug-in's name keeps its letter case, as Python needs."""
+    """Return a strategy's name in its usual spelling. A plug-in's keeps its letter case."""
     return strategy.strip() if plugins.is_plugin(strategy) else strategy.strip().lower().replace("-", "_")
 
 
@@ -280,7 +280,7 @@ def load_strategy(strategy: str | plugins.Function) -> str:
 
 
 def ranking(step: int | None, scores: Sequence[float]) -> list[int]:
-    """Every step: the answer first, then by score, then in the log's order."""
+    """Return every step: the answer first, then by score, then in the log's order."""
     return sorted(range(len(scores)), key=lambda index: (index != step, -scores[index]))
 
 
@@ -291,7 +291,7 @@ def suspects_above(best: int, scores: Sequence[float], suspect_floor: float, sta
 
 
 def _suspects(found: Finding) -> tuple[int, ...] | None:
-    """The judge's own, or else the likeliest steps that hold most of the scores."""
+    """Return the judge's own suspects, or else the likeliest steps that hold most of the scores."""
     if found.suspects is not None:
         return tuple(found.suspects)
     if found.scores is None:

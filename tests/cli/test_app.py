@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import pytest
 from support import ROOT, STRATEGIES, python, record, whowhen, write_rows
 
@@ -34,7 +36,7 @@ def test_the_command_and_the_api_give_the_same_record(adapter, data, strategy):
         "prompt_tokens": answer.tokens,
         "reply_tokens": 0,
         "source": str(log.label.step),
-        "evidence": None,
+        "evidence": None if answer.evidence is None else list(map(asdict, answer.evidence)),
         "fault": None,
         "candidates": None,
     }

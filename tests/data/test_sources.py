@@ -132,7 +132,7 @@ def test_runs_of_one_task_in_two_arguments_get_their_own_ids(tmp_path):
     ("name", "content", "parts"),
     [
         ("a.json", '{"history": [\n{"name": }]}', ["line 2, column 10", "broken JSON"]),
-        ("a.jsonl", json.dumps(record()) + "\n\n{oops", ["line 3", "broken JSON"]),
+        ("a.jsonl", json.dumps(record()) + "\n\n{oops\n{}", ["line 3", "broken JSON"]),
         ("a.json", "{}\n{}", ["no steps", "an empty object"]),
         ("a.json", "```json\n{}", ["line 1", "at '```json"]),
         ("a.jsonl", '{}\n{"a": 1\n{}', ["line 3", "in the value from line 2"]),

@@ -96,13 +96,13 @@ def test_the_frozen_row_is_the_same_recipe_without_lora(finished, recipe, data, 
 
 
 def test_an_interrupted_run_resumes_and_skips_finished_folds(finished, recipe, data, tmp_path, monkeypatch):
-    def interrupted(folder, *rest, train_into=protocol.train_into):
-        if "fold-1" in folder.parent.name:
+    def interrupted(training, data, train_adapter=protocol.train_adapter):
+        if "fold-1" in training.folder.parent.name:
             raise KeyboardInterrupt
-        train_into(folder, *rest)
+        train_adapter(training, data)
 
     with monkeypatch.context() as patched:
-        patched.setattr(protocol, "train_into", interrupted)
+        patched.setattr(protocol, "train_adapter", interrupted)
         assert run(recipe, data, tmp_path).code == 130
     first = snapshot(tmp_path / "folds" / "seed-0-fold-0")
     assert run(recipe, data, tmp_path).ok().err.count("already done") == 1

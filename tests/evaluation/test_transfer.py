@@ -12,7 +12,7 @@ import whowhen as package
 from whowhen.data.corpus import data_hash
 from whowhen.data.folds import assign_folds
 
-QUICK = ("training.num_train_epochs=0", "protocol.strategies=all_at_once", "head.context_size=0")
+QUICK = ("training.num_train_epochs=0", "protocol.strategies=all_at_once")
 
 
 def steps(folder):
@@ -51,7 +51,8 @@ def test_each_system_is_scored_by_a_model_that_saw_neither_it_nor_its_tasks(reci
 
     for fold, (source, name) in enumerate([(b, "b"), (a, "a")]):
         logs = [log for log in package.read_logs(source) if log.task_id not in ("job-0", "another-id")]
-        logs += package.read_logs(faults) * (name == "a")
+        if name == "a":
+            logs += package.read_logs(faults)
         stored = manifest(out / "folds" / f"seed-0-fold-{fold}" / "adapter")
         assert stored["data_hash"] == data_hash(replace(log, subset=name) for log in logs)
     figures = steps(out)

@@ -103,11 +103,11 @@ def test_a_label_may_call_a_piped_run_stdin(piped):
 
 
 def test_a_stream_loads_the_model_once_and_takes_the_flags(piped, monkeypatch):
+    from whowhen.cli import logs as command
     from whowhen.logs import streams
-    from whowhen.workflows import attribute as workflow
 
-    opened, real = [], workflow.open_asked
-    monkeypatch.setattr(workflow, "open_asked", lambda *given: opened.append(given) or real(*given))
+    opened, real = [], command.load
+    monkeypatch.setattr(command, "load", lambda *given: opened.append(given) or real(*given))
     monkeypatch.setattr(streams, "_BATCH_BYTES", 1)
     text = run("a") + run("a") + lines({"messages": CHAT, "ok": True})
     flags = ("--agent", "assistant=Clerk", "--outcome", "ok")

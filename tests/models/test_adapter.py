@@ -5,16 +5,20 @@ import pytest
 import torch
 from peft import PeftModel
 from safetensors.torch import load_file, save_file
-from support import make_model, new_process, plain_log, python, whowhen
+from support import STRATEGIES, make_model, new_process, plain_log, python, whowhen
 from transformers import AutoModel
 
 from whowhen import load_model, read_logs
-from whowhen.models.adapters.classifier import load_adapter
-from whowhen.models.backbone.state_cache import StateCache
+from whowhen.models.load import load
+from whowhen.models.lora_files import write_folder
+from whowhen.models.options import Options
+from whowhen.models.step_model import StepJudge
+from whowhen.models.step_reader import StepReader
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.records import Excerpt
 from whowhen.strategies import search
-from whowhen.training.classifier import train_classifier
+from whowhen.training import classifier
+from whowhen.training.examples import TrainingData
 from whowhen.training.trainers import Training
 
 
@@ -23,19 +27,29 @@ def copy(adapter, tmp_path):
     return shutil.copytree(adapter, tmp_path / "copy")
 
 
+def in_float32(folder):
+    model = load(folder, Options(hardware={"dtype": "float32"}))
+    model.open()
+    return model
+
+
 def edit_manifest(folder, change):
     manifest = json.loads((folder / "whowhen.json").read_text())
     change(manifest)
     (folder / "whowhen.json").write_text(json.dumps(manifest))
 
 
-def test_saving_and_loading_changes_no_score(recipe, data, tmp_path):
-    logs = read_logs(data)
-    trained = train_classifier(Training(load_recipe(str(recipe)), 0, tmp_path), logs, StateCache())
-    trained.save(tmp_path)
-    loaded = load_adapter(tmp_path, hardware={"dtype": "float32"})
-    for log in logs[:5]:
-        assert search(log, loaded.judge(), "all_at_once") == search(log, trained.judge(), "all_at_once")
+def test_saving_and_loading_changes_no_score(recipe, cutter, data, tmp_path, monkeypatch):
+    logs, settings = read_logs(data), load_recipe(str(recipe))
+    backbone = classifier.load_backbone(settings, None)
+    monkeypatch.setattr(classifier, "load_backbone", lambda *_: backbone)
+    manifest, lora = classifier.train_classifier(Training(settings, 0, tmp_path), TrainingData(logs))
+    write_folder(tmp_path, manifest, lora)
+    loaded = in_float32(tmp_path)
+    for log in logs[:3]:
+        for strategy in STRATEGIES:
+            judge = StepJudge(manifest.heads["model"], StepReader(backbone, cutter))
+            assert loaded.attribute(log, strategy) == search(log, judge, strategy)
 
 
 def test_a_new_process_gives_the_same_scores(copy, data, tmp_path):
@@ -45,7 +59,7 @@ def test_a_new_process_gives_the_same_scores(copy, data, tmp_path):
 
 
 def test_plain_peft_loads_it_and_gives_the_states_that_the_head_reads(adapter, base_model):
-    ours = load_adapter(adapter, hardware={"dtype": "float32"})
+    ours = in_float32(adapter).reader()
     (window,) = ours.cutter.windows(Excerpt.of(plain_log(3)))
     stock = PeftModel.from_pretrained(AutoModel.from_pretrained(base_model), adapter)
     with torch.no_grad():

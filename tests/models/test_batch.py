@@ -144,4 +144,4 @@ def test_replies_that_fit_nothing_are_named(logs, tmp_path):
     ask(logs, "--replies", logs).refused("line 1", "custom_id")
     ask(logs, "--replies", tmp_path / "none").refused("none", "Check the path")
     ask(logs, "--batch", tmp_path / "new", "--html", tmp_path / "a.html").refused("--html")
-    whowhen("attribute", logs, "--model", "classifier-cpu", "--batch", tmp_path / "new").refused("remote")
+    whowhen("attribute", logs, "--model", "general", "--batch", tmp_path / "new").refused("remote")

@@ -1,10 +1,8 @@
-import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from support import plain_log, steps, texts
 
 from whowhen import Step
-from whowhen.models.classifier.features import Reach, structure, within
 from whowhen.records import Excerpt
 
 excerpts = st.builds(Excerpt, texts, st.lists(steps, min_size=1, max_size=15).map(tuple))
@@ -38,16 +36,6 @@ def test_later_steps_change_nothing_before_them(cutter, excerpt, later):
     for short, long in zip(cutter.windows(excerpt), cutter.windows(longer), strict=False):
         assert long.ids[: len(short.ids)] == short.ids
         assert long.spans[: len(short.spans)] == short.spans
-    columns = within(Reach.PAST, ["coder"])
-    before, after = (structure(own, ["coder"])[: len(excerpt.steps), columns] for own in (excerpt, longer))
-    assert np.array_equal(before, after)
-
-
-@given(excerpts, st.integers(0, 14))
-def test_a_segment_has_the_same_step_features_as_the_whole_log(excerpt, lo):
-    lo, columns = min(lo, excerpt.end), within(Reach.STEP, ["coder"])
-    part = structure(excerpt.segment(lo, excerpt.end), ["coder"])
-    assert np.array_equal(part[:, columns], structure(excerpt, ["coder"])[lo:, columns])
 
 
 def test_a_long_step_keeps_its_start_and_its_end(cutter):

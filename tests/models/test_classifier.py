@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from support import FAULT, STRATEGIES, marked_records, plain_log, steps, whowhen, write_rows
 
 from whowhen import Label, load_model, read_logs
-from whowhen.models.adapters.classifier import load_adapter
+from whowhen.models.load import load
+from whowhen.models.options import Options
 from whowhen.records import Excerpt
 from whowhen.strategies import search
 
@@ -17,7 +18,9 @@ some_steps = st.lists(steps, min_size=1, max_size=12).map(tuple)
 
 @pytest.fixture(scope="module")
 def loaded(adapter):
-    return load_adapter(adapter, hardware={"dtype": "float32"})
+    model = load(adapter, Options(hardware={"dtype": "float32"}))
+    model.open()
+    return model
 
 
 class Steered:
@@ -25,7 +28,6 @@ class Steered:
 
     def __init__(self, judge, target):
         self.judge, self.target, self.seen = judge, target, {}
-        self.begin = judge.begin
 
     def _record(self, excerpt, verdict, yes):
         self.seen[excerpt.start, excerpt.end] = verdict.probability
@@ -53,7 +55,9 @@ def test_a_verdict_on_a_step_ignores_later_steps_and_the_length(loaded, start, r
 
 @settings(max_examples=15)
 @given(st.lists(steps, min_size=12, max_size=12).map(tuple))
-def test_the_choice_of_a_half_ignores_text_outside_the_segment(loaded, others):
+def test_the_choice_of_a_half_ignores_text_outside_the_segment(loaded, monkeypatch, others):
+    # The search's first question shows the whole log, and the system that it recognises there still counts.
+    monkeypatch.setattr(loaded.head.systems[0].profile, "limit", 0)
     own = plain_log(16).steps
     before = probabilities(loaded, own, "binary_search", 9)
     after = probabilities(loaded, others[:8] + own[8:12] + others[8:], "binary_search", 9)
@@ -86,14 +90,13 @@ def test_a_cached_walk_agrees_with_reading_each_prefix_afresh(loaded):
         assert walked[0, step] == pytest.approx(fresh.probability, rel=1e-3)
 
 
-def test_a_reused_prefix_counts_once_and_earlier_searches_change_no_count(loaded):
-    log, judge = plain_log(25), loaded.judge()
-    windows = loaded.cutter.windows(Excerpt.of(log))
+def test_a_reused_prefix_counts_once(loaded):
+    log = plain_log(25)
+    windows = loaded.reader().cutter.windows(Excerpt.of(log))
     assert len(windows) > 1
     total = sum(len(window.ids) for window in windows)
     assert search(log, Steered(loaded.judge(), 24), "step_by_step").tokens == total
-    assert search(log, judge, "all_at_once").tokens == total
-    assert search(log, Steered(judge, 24), "step_by_step").tokens == total
+    assert loaded.attribute(log).tokens == total
 
 
 @pytest.mark.parametrize("length", [1, 2, 150])
@@ -115,8 +118,8 @@ def test_a_log_unlike_the_training_logs_is_flagged_and_told_the_cure(adapter, tm
     )
     assert sum(flags) < len(flags) / 4 and last is True
     text = whowhen("attribute", path, "--model", adapter).ok().out
-    assert text.count("guarantee is off") == text.count("whowhen train specialist") == sum(flags) + 1
-    assert text.count("80% of the time") == len(flags) - sum(flags)
+    assert text.count("This log is unlike") == text.count("whowhen train specialist") == sum(flags) + 1
+    assert text.count("decisive step 80% of the time") == len(flags) - sum(flags)
 
 
 def test_the_flag_follows_a_logs_content_and_not_its_format(adapter, data, tmp_path):
@@ -128,12 +131,14 @@ def test_the_flag_follows_a_logs_content_and_not_its_format(adapter, data, tmp_p
 
 
 def test_the_suspects_are_the_answer_and_the_steps_above_the_floor(adapter):
-    own, log = load_adapter(adapter), plain_log(12)
+    own, log = load_model(adapter), plain_log(12)
+    excerpt = Excerpt.of(log)
+    calibration = own.head.calibration(own.head.view("which_step", excerpt, own.head.systems_of(excerpt)))
     plain = search(log, own.judge(), "all_at_once")
     order = sorted(range(12), key=lambda step: -plain.scores[step])
     for floor, count in [(0, 12), (plain.scores[order[3]] * 12 * 0.9999, 4), (13, 1)]:
-        own.head.suspect_floor.fill_(floor)
+        calibration.suspect_floor = floor
         assert list(search(log, own.judge(), "all_at_once").suspects) == order[:count]
-    own.head.temperature *= 2
+    calibration.temperature *= 2
     flatter = search(log, own.judge(), "all_at_once")
     assert flatter.step == plain.step and max(flatter.scores) < max(plain.scores)

@@ -8,11 +8,9 @@ from support import python, whowhen, write_rows
 
 import whowhen as api
 from whowhen import Excerpt, Step, Trajectory
-from whowhen.models.manifest import read_manifest
-from whowhen.models.signals.model import EvidenceJudge
-from whowhen.models.signals.successes import beside_successes
 from whowhen.models.signals.table import NAMES, Signals
-from whowhen.runtime.bundled import RELEASED
+from whowhen.models.step_model import StepJudge
+from whowhen.training.systems import learn_system
 
 TASK = "What is the yearly interest on 1,500 dollars?"
 
@@ -35,12 +33,11 @@ ASKS, FINE = clerk('rate({"bank": "North"})'), result("The rate is 3.1% a year."
 INVENTS = run(ASKS, FINE, clerk("The rate is 4.2%."), Step("Writer", "The answer is 4.2% of the sum."))
 ERROR = run(ASKS, result("[error] no such bank"), clerk("The look-up completed, and the rate stands."))
 WRITES = run(
-    *(clerk("Which of your accounts should earn it?"), Step("user", "The savings account.")),
-    *(
-        clerk('updateAccount({"id": "A"})'),
-        result("ok", "updateAccount"),
-        clerk("Sorry, that was the wrong one."),
-    ),
+    clerk("Which of your accounts should earn it?"),
+    Step("user", "The savings account."),
+    clerk('updateAccount({"id": "A"})'),
+    result("ok", "updateAccount"),
+    clerk("Sorry, that was the wrong one."),
 )
 TEAM = run(
     Step("Lead", "Please look up the rate that North Bank pays today."),
@@ -92,14 +89,15 @@ MARKED = {
     "first_mishap": (TEAM, [2, 5]),
     "first_write": (WRITES, [3]),
     "first_failed_call": (ERROR, [1]),
-    "departs_in_value": (INVENTS, []),
     "departs_in_calls": (INVENTS, []),
     "nothing_before": (WRITES, [1, 2, 3, 5]),
 }
 
 
-def marked(log, name):
-    return np.flatnonzero(Signals.of(Excerpt.of(log)).values[:, NAMES.index(name)]).tolist()
+def marked(log, name, usual_calls=()):
+    return np.flatnonzero(
+        Signals.of(Excerpt.of(log), frozenset(usual_calls)).values[:, NAMES.index(name)]
+    ).tolist()
 
 
 @pytest.fixture(scope="module")
@@ -153,13 +151,21 @@ def test_evidence_says_when_only_a_results_words_make_it_bad(text, name, guessed
 )
 def test_a_field_that_denies_an_error_is_no_failed_call(text, failed):
     log = run(ASKS, result(text))
-    assert (marked(log, "failed_call"), marked(log, "empty_result")) == ([1] * failed, [])
+    assert (marked(log, "failed_call"), marked(log, "empty_result")) == ([1] if failed else [], [])
 
 
 def test_a_tool_writes_by_its_verb():
-    tools = {"get_post": 0, "blog.listPost": 0, "post_list": 1, "get_or_create": 1, "search_replace": 1}
+    tools = {
+        "get_post": False,
+        "blog.listPost": False,
+        "post_list": True,
+        "get_or_create": True,
+        "search_replace": True,
+    }
     for tool, writes in tools.items():
-        assert marked(run(clerk(f'{tool}({{"id": 7}})'), result("ok", tool)), "write") == [1] * writes
+        assert marked(run(clerk(f'{tool}({{"id": 7}})'), result("ok", tool)), "write") == (
+            [1] if writes else []
+        )
 
 
 def test_a_value_is_the_same_however_it_is_written():
@@ -176,17 +182,18 @@ def test_an_error_that_a_long_prompt_only_repeats_is_not_a_new_one():
 def test_successful_runs_show_where_a_run_departs():
     good = [run(ASKS, FINE, id=f"good-{n}", succeeded=True) for n in range(10)]
     bad = run(ASKS, FINE, clerk('guess({"rate": 4.2})'), result("ok", "guess"))
-    (beside,) = beside_successes([bad], [*good, bad])
-    assert marked(beside, "departs_in_value") == marked(beside, "departs_in_calls") == [3]
-    (with_few,) = beside_successes([replace(bad, task_id="other")], good[:3])
-    assert marked(with_few, "departs_in_value") == marked(with_few, "departs_in_calls") == []
+    system, _ = learn_system([bad], good)
+    assert marked(bad, "departs_in_calls", system.usual_calls) == [3]
+    with_few, _ = learn_system([bad], good[:3])
+    assert marked(bad, "departs_in_calls", with_few.usual_calls) == []
 
 
-def test_attribute_sets_a_run_against_the_successes_beside_it(tmp_path):
+def test_a_success_beside_a_run_does_not_change_its_answer(tmp_path):
     good = run(ASKS, FINE, clerk("The rate is 3.1%."), id="good", succeeded=True)
-    api.write_logs([good, INVENTS], path := tmp_path / "runs.jsonl")
-    (row,) = whowhen("attribute", path, "--model", "evidence", "--json").rows()
-    assert "departs_in_value" in [own["signal"] for own in row["evidence"]]
+    api.write_logs([good, INVENTS], both := tmp_path / "both.jsonl")
+    api.write_logs([INVENTS], alone := tmp_path / "alone.jsonl")
+    rows = [whowhen("attribute", path, "--model", "evidence", "--json").rows() for path in (both, alone)]
+    assert rows[0] == rows[1]
 
 
 def test_the_answer_names_the_invented_value(model, tmp_path):
@@ -197,20 +204,17 @@ def test_the_answer_names_the_invented_value(model, tmp_path):
     assert answer.evidence[0].text in whowhen("attribute", path, "--model", "Evidence").ok().out
 
 
-def test_taking_a_signal_away_costs_the_step_its_stated_lead():
-    stored = read_manifest(RELEASED["general"]).evidence
-
-    def lead(weights):
-        scores = np.log(
-            EvidenceJudge(stored.model_copy(update={"weights": weights})).which_step(excerpt).scores
-        )
+def test_taking_a_signal_away_costs_the_step_its_stated_lead(model):
+    def lead(without=None):
+        head = model.head.model_copy(deep=True)
+        head.terms[0].weights["which_step"].signals.pop(without, None)
+        scores = np.log(StepJudge(head).which_step(Excerpt.of(INVENTS)).scores)
         return scores[3] - scores[[1, 4]].mean()
 
-    excerpt = Excerpt.of(INVENTS)
-    evidence = EvidenceJudge(stored).which_step(excerpt).evidence
+    evidence = model.attribute(INVENTS).evidence
     assert len(evidence) > 3
     for own in evidence:
-        loss = lead(stored.weights) - lead(stored.weights | {own.signal: 0})
+        loss = lead() - lead(without=own.signal)
         assert loss == pytest.approx(own.weight, abs=1e-3) and loss > 0
 
 

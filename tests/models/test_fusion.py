@@ -10,10 +10,8 @@ from support import ROOT, marked_records, plain_log, read_rows, record, whowhen,
 
 import whowhen as api
 from whowhen.evaluation.fusion import fit_weights
-from whowhen.models.adapters.attributor import Options
 from whowhen.models.fusion import FAMILIAR, UNFAMILIAR, Weights, columns, fuse, fused_logits
 from whowhen.records import Attribution
-from whowhen.workflows.models import ask, open_asked
 
 JUDGE = ("--model", "evidence", "--judge", "openai:judge")
 
@@ -113,8 +111,8 @@ def test_a_long_log_is_shortened_by_our_models_scores_and_masked(server):
     def suspects_step_six(excerpt):
         return [float(number == 6) for number in range(len(excerpt.steps))]
 
-    asked = ask(suspects_step_six, (), Options(prompt_tokens=4000), judge="openai:judge")
-    assert open_asked(asked).attribute(log, "ranked").shortened
+    model = api.load_model(suspects_step_six, prompt_tokens=4000, judge="openai:judge")
+    assert model.attribute(log, "ranked").shortened
     prompt = prompt_of(server.requests[0])
     assert prompt.count("w6 ") > 8 * prompt.count("w1 ") > 0 and key not in prompt
 

@@ -7,23 +7,23 @@ from support import STRATEGIES, make_model, marked_records, plain_log, read_rows
 
 from whowhen import Step
 from whowhen.data.folds import assign_folds
-from whowhen.models.adapters.attributor import Options, open_model
-from whowhen.models.manifest import Location, locate
 from whowhen.models.chat.local import LocalResponder
 from whowhen.models.chat.prompts import Question, prompt_for
+from whowhen.models.load import load
+from whowhen.models.options import Options
 from whowhen.records import Excerpt
 from whowhen.strategies import search
 
 
 def opened(model, **options):
-    return open_model(
-        locate(model), Options(**{"ask_reason": False, "hardware": {"dtype": "float32"}} | options)
-    )
+    loaded = load(model, Options(reasons=False, hardware={"dtype": "float32"}, **options))
+    loaded.open()
+    return loaded
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3"])
 def test_a_cached_walk_agrees_with_a_stock_pass_over_each_prefix(tmp_path, architecture):
-    judge, whole = opened(make_model(tmp_path, architecture)).judge, Excerpt.of(plain_log(12))
+    judge, whole = opened(make_model(tmp_path, architecture)).judge(), Excerpt.of(plain_log(12))
     yes, no = (judge.cutter.encode(f"Answer: {word}") for word in ("Yes", "No"))
     fork = next(index for index, pair in enumerate(zip(yes, no, strict=False)) if pair[0] != pair[1])
     cached = reread = 0
@@ -52,7 +52,7 @@ def test_an_earlier_search_changes_no_answer_and_no_count(base_model, strategy):
 def test_having_read_the_whole_log_leaks_no_later_step_into_a_verdict(base_model):
     start, probabilities = plain_log(4).steps, []
     for later in ("fine", "guessing blindly " * 9):
-        judge, log = opened(base_model).judge, plain_log(1, steps=(*start, Step("Coder", later)))
+        judge, log = opened(base_model).judge(), plain_log(1, steps=(*start, Step("Coder", later)))
         search(log, judge, "all_at_once")
         probabilities.append(judge.is_error(Excerpt.of(log).segment(0, 3)).probability)
     assert probabilities[0] == pytest.approx(probabilities[1], abs=1e-5)
@@ -91,9 +91,9 @@ def test_a_log_past_the_context_window_is_fitted_and_flagged(base_model, tmp_pat
 
 
 def test_a_walk_past_the_budget_seldom_loses_its_prefix(base_model):
-    model = opened(base_model, prompt_tokens=1600)
+    judge = opened(base_model, prompt_tokens=1600).judge()
     whole = Excerpt.of(plain_log(1, steps=(Step("Coder", "price total " * 60),) * 40))
-    verdicts = [model.judge.is_error(whole.segment(0, step)) for step in range(40)]
+    verdicts = [judge.is_error(whole.segment(0, step)) for step in range(40)]
     assert [verdicts[0].shortened, verdicts[-1].shortened] == [False, True]
     assert sum(verdict.tokens > 400 for verdict in verdicts) <= 6
 
@@ -125,12 +125,8 @@ def test_a_model_without_a_chat_template_is_refused(base_model, tmp_path):
 
 
 def test_model_names(monkeypatch):
-    assert (
-        locate("Qwen-7B")
-        == locate("Qwen/Qwen2.5-7B-Instruct")
-        == Location("chat", "Qwen/Qwen2.5-7B-Instruct")
-    )
-    assert locate("OpenAI:org/name:tag") == Location("openai", "org/name:tag")
-    assert locate("gpt4o-mini") == Location("openai", "gpt-4o-mini")
+    assert load("Qwen-7B").source == load("Qwen/Qwen2.5-7B-Instruct").source == "Qwen/Qwen2.5-7B-Instruct"
+    assert load("OpenAI:org/name:tag").name == "openai:org/name:tag"
+    assert load("gpt4o-mini").name == "openai:gpt-4o-mini"
     monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "http://127.0.0.1:0")
-    assert locate("gpt4o-mini") == Location("azure", "gpt4o-mini")
+    assert load("gpt4o-mini").name == "azure:gpt4o-mini"

@@ -8,10 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import marked_records, plain_log, read_rows, record, whowhen, write_rows
 
-from whowhen import attribute, read_logs
+from whowhen import attribute, load_model, read_logs
 from whowhen.evaluation.predictions import read_predictions
-from whowhen.models.adapters.attributor import Options, open_model
-from whowhen.models.manifest import locate
 from whowhen.models.chat.ranking import read_ranking
 from whowhen.records import FAULTS
 from whowhen.strategies import spread
@@ -154,11 +152,9 @@ def long_log(tmp_path):
 
 def test_only_ranked_shortens_where_there_is_least_to_suspect(server, long_log):
     server.reply = lambda _: completion("Step: 0")
-    options = Options(prompt_tokens=3000, suspicion=lambda _: [float(step == 7) for step in range(12)])
-    model = open_model(locate("openai:judge"), options)
-    assert (
-        model.attribute(long_log, "ranked").shortened and model.attribute(long_log, "all_at_once").shortened
-    )
+    model = load_model("openai:judge", prompt_tokens=3000)
+    assert model.rank(long_log, [float(step == 7) for step in range(12)]).shortened
+    assert model.attribute(long_log, "all_at_once").shortened
     uneven, even = map(kept_words, server.requests)
     assert uneven[7] == 600 > uneven[6] == uneven[8] > uneven[0] > 0
     assert len(uneven) == 12 and len(set(even)) == 1
@@ -166,7 +162,7 @@ def test_only_ranked_shortens_where_there_is_least_to_suspect(server, long_log):
 
 def test_by_default_the_signals_say_where_to_shorten(server, long_log):
     server.reply = lambda _: completion("Step: 0")
-    open_model(locate("openai:judge"), Options(prompt_tokens=3000)).attribute(long_log, "ranked")
+    load_model("openai:judge", prompt_tokens=3000).attribute(long_log, "ranked")
     kept = kept_words(server.requests[0])
     assert kept[attribute(long_log, "evidence").step] == max(kept) > min(kept)
 

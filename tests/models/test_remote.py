@@ -8,7 +8,7 @@ from fake_server import completion, failure, perfect, prompt_of
 from real_server import serving
 from support import KEY, STRATEGIES, marked_records, python, read_rows, record, whowhen, write_rows
 
-from whowhen import load_model, read_logs
+from whowhen import InputError, load_model, read_logs
 from whowhen.models.chat.endpoint import RETRIES
 
 
@@ -286,3 +286,31 @@ def test_a_real_transformers_server_is_understood(base_model, one, tmp_path):
     assert row["cause"] == "cut off at --max-tokens" and row["tokens"] > 100
     (cached,) = (tmp_path / "replies").iterdir()
     assert json.loads(cached.read_text())["text"]
+
+
+def test_a_loaded_model_goes_on_after_an_interrupted_call(server, one):
+    def interrupted(excerpt, judge):
+        raise KeyboardInterrupt
+
+    (log,), model = read_logs(one), load_model("openai:judge")
+    with pytest.raises(KeyboardInterrupt):
+        model.attribute(log, interrupted)
+    assert model.attribute(log).step == log.label.step
+
+
+def test_requests_still_run_side_by_side_with_an_explainer(server, tmp_path):
+    both = threading.Barrier(2, timeout=60)
+
+    def reply(request):
+        both.wait()
+        return completion("Step: 1\nReason: It guessed.")
+
+    server.reply = reply
+    rows = ask(write_rows(tmp_path / "two.jsonl", marked_records(1)), "--explain", "openai:other").rows()
+    assert [row["step"] for row in rows] == [1, 1] and len(server.requests) == 4
+
+
+@pytest.mark.parametrize("name", ["prompt_tokens", "max_tokens", "concurrency", "timeout"])
+def test_a_keyword_of_zero_is_refused_as_its_flag_is(name):
+    with pytest.raises(InputError, match=f"{name} is 0"):
+        load_model("openai:judge", **{name: 0})

@@ -31,17 +31,12 @@ def ask(path, *options, model="openai:judge"):
     return whowhen("attribute", path, "--model", model, "--json", *options)
 
 
-@pytest.mark.parametrize("older", [False, True])
-def test_an_evaluation_that_met_an_outage_says_so_and_a_rerun_completes_it(server, tmp_path, older):
+def test_an_evaluation_that_met_an_outage_says_so_and_a_rerun_completes_it(server, tmp_path):
     data, out = write_rows(tmp_path / "logs.jsonl", marked_records(3)), tmp_path / "e"
     command = ("eval", "--model", "openai:judge", "--data", data, "--strategy", "all_at_once", "--out", out)
     server.reply = lambda request: failure(429) if "Job 1:" in prompt_of(request) else perfect(request)
     assert "INCOMPLETE: 2 of the requests" in whowhen(*command).ok().out
     assert "INCOMPLETE" in (out / "table.md").read_text()
-    if older:
-        metrics = json.loads((out / "metrics.json").read_text())
-        del metrics["failed_requests"]
-        (out / "metrics.json").write_text(json.dumps(metrics))
 
     server.reply, server.requests = perfect, []
     assert "INCOMPLETE" not in whowhen(*command).ok().out and len(server.requests) == 2

@@ -10,8 +10,8 @@ from support import TEMPLATE, python, record, whowhen, write_rows
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from whowhen import read_logs
-from whowhen.models.generator import load_generator
 from whowhen.models.chat.prompts import Question, prompt_for
+from whowhen.models.generator import load_generator
 from whowhen.records import Excerpt
 
 

@@ -129,8 +129,8 @@ def test_only_a_whole_adapter_with_a_public_base_is_published(hub, publish, copy
     whowhen("publish", copy, "--repo", "me/finder").refused(copy, "recipe.model", "--base-model")
     publish(base_model).refused(base_model, "not an adapter")
     publish(copy, "--out", copy).refused(copy, "nothing is overwritten")
-    (copy / "heads.safetensors").write_bytes(b"cut")
-    publish(copy).refused(copy / "heads.safetensors")
     edit(copy / "whowhen.json", lambda own: own["recipe"]["protocol"].update(shuffle_text=True))
     publish(copy).refused("shuffle_text", "a control")
+    (copy / "heads.safetensors").write_bytes(b"cut")
+    publish(copy).refused(copy / "heads.safetensors")
     assert hub.requests == []

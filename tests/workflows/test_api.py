@@ -14,7 +14,6 @@ import whowhen as package
 QUICK = {
     "training.num_train_epochs": 0,
     "protocol.strategies": ("binary_search", "all_at_once"),
-    "head.context_size": 0,
 }
 
 
@@ -88,7 +87,7 @@ def test_prompt_and_reply_tokens_are_counted_apart(server, generator, data):
     from whowhen.models.chat.prompts import Question, prompt_for
 
     model = package.load_model(generator)
-    prompt = prompt_for(Question("which_step", package.Excerpt.of(log), True), model._opened.adapter.cutter)
+    prompt = prompt_for(Question("which_step", package.Excerpt.of(log), True), model.judge().cutter)
     local = model.attribute(log)
     assert local.prompt_tokens == len(prompt.ids) and 0 < local.reply_tokens == local.tokens - len(prompt.ids)
 

@@ -5,15 +5,17 @@ import pytest
 from killing import killed
 from support import marked_records, whowhen, write_rows
 
-from whowhen.models.adapters import attributor
+from whowhen.models import chat_models, step_model
+from whowhen.strategies import search
 
 
 @pytest.fixture
 def searched(monkeypatch, tmp_path):
     """The ids of the logs that a model really reads."""
-    ids, search = [], attributor.search
+    ids = []
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr(attributor, "search", lambda log, *rest: ids.append(log.id) or search(log, *rest))
+    for module in (chat_models, step_model):
+        monkeypatch.setattr(module, "search", lambda log, *rest: ids.append(log.id) or search(log, *rest))
     return ids
 
 
@@ -40,5 +42,5 @@ def test_the_cache_spares_a_log_until_it_or_the_question_changes(adapter, search
     assert whowhen(*command).rows()[0] == first[0] | {"id": "renamed"} and searched[2:] == ["job-0-1"]
     for change in (("--strategy", "hybrid"), ("--show-answer",)):
         searched.clear()
-        whowhen(*command, *change, *["--id", "renamed"])
+        whowhen(*command, *change, "--id", "renamed")
         assert searched == ["renamed"]

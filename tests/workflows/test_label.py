@@ -6,7 +6,7 @@ from fake_server import completion, failure, perfect, prompt_of, ranking
 from support import manifest, marked_records, plain_log, read_rows, whowhen, write_rows
 
 import whowhen as api
-from whowhen.training.signal_fit import _expert_counts
+from whowhen.training.targets import expert_counts
 
 TEACHER = ("--teacher", "openai:big")
 
@@ -56,9 +56,8 @@ def test_three_commands_take_raw_runs_to_a_specialist_that_says_who_taught_it(
     estimate = whowhen("train", specialist, "--from", general, "--data", logs, "--out", model).ok().out
     assert "Step agreement" in estimate and "in agreement with a model's labels" in estimate
     assert "16 of the logs that it trained on are model-labelled" in estimate
-    assert (
-        len(manifest(model)["signal_head"]["experts"]) == len(manifest(general)["signal_head"]["experts"]) + 1
-    )
+    before, after = (manifest(folder)["heads"]["model"]["terms"] for folder in (general, model))
+    assert [term["system"] for term in after] == [*(term["system"] for term in before), 1]
     new = write_rows(tmp_path / "new.jsonl", marked_records(12)[16:])
     rows = whowhen("attribute", new, "--model", model, "--json").rows()
     assert sum(row["step"] == step for row, step in zip(rows, truth(12)[16:], strict=True)) >= 6
@@ -185,11 +184,15 @@ def test_a_person_outranks_a_model_in_either_order(tmp_path, order):
 def test_a_persons_first_labels_do_not_silence_the_teachers():
     logs = [
         plain_log(
-            3, id=str(n), task_id=str(n), task=str(n), label=api.Label("a", 0, by="model:m" * (n > 1) or None)
+            3,
+            id=str(n),
+            task_id=str(n),
+            task=str(n),
+            label=api.Label("a", 0, by="model:m" if n > 1 else None),
         )
         for n in range(50)
     ]
-    assert _expert_counts(logs).tolist() == [1, 1] + [0.5] * 48
+    assert expert_counts(logs).tolist() == [1, 1] + [0.5] * 48
 
 
 def test_run_trains_on_a_teachers_labels_and_tests_on_peoples(specialist, general, tmp_path):

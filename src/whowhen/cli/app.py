@@ -77,14 +77,14 @@ class _Messages(logging.Handler):
 
 
 def _off_standard_output(record: logging.LogRecord) -> bool:
-    """DeepSpeed logs to it, and accelerate imports DeepSpeed wherever that is installed."""
+    """Keep DeepSpeed's log off standard output. accelerate imports it wherever it is installed."""
     if ranks.launched():
         _Messages().emit(record)
     return False
 
 
 def main(*command: str) -> None:
-    """A launcher passes the command that it stands for."""
+    """Run the command line. A launcher in train/ or eval/ passes the command that it stands for."""
     # Importing torch and transformers makes many lasting objects, and sweeping them takes over a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -14,7 +14,7 @@ from whowhen.errors import InputError
 
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """The parser would keep only the last value of a repeated option, and so drop data silently."""
+        """Refuse a repeated option. The parser would keep only its last value, and so drop data."""
         for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
             if count > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
                 raise InputError(f"{option.opts[0]}: given {count} times, but takes one value. Keep one.")

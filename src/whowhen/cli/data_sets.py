@@ -15,9 +15,13 @@ def datasets(as_json: Json = False) -> None:
         return
     rows = [
         [
-            *(facts.name, facts.source, facts.licence or "none stated"),
-            *(facts.revision[:7] if facts.revision else "no", facts.labels),
-            *(f"{facts.runs:,}", f"{facts.labelled:,}"),
+            facts.name,
+            facts.source,
+            facts.licence or "none stated",
+            facts.revision[:7] if facts.revision else "no",
+            facts.labels,
+            f"{facts.runs:,}",
+            f"{facts.labelled:,}",
         ]
         for facts in FACTS.values()
     ]

@@ -131,7 +131,7 @@ class ModelFlags:
     cache: Cache = None
 
     def options(self, as_json: bool = False, **others: Any) -> Options:
-        """`as_json` is how prompts are printed, and `others` are the options that only some commands have."""
+        """Return the model's options. `as_json` prints prompts as JSON; `others` are a command's own."""
         if self.print_prompts:
             for flag, given in (
                 ("--dry-run", self.dry_run),

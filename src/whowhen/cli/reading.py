@@ -38,7 +38,7 @@ def readable_logs(
 def _reported(
     batches: Iterable[list[Trajectory]], remarks: Remarks, refusals: list[str]
 ) -> Iterator[list[Trajectory]]:
-    """A warning that fits many runs of a stream is given once."""
+    """Yield each batch after reporting its problems. A warning that fits many runs is given once."""
     said, reported = set(), 0
     for logs in batches:
         for note in remarks.drained(STDIN_PLACE):

@@ -26,7 +26,7 @@ def _accuracies(
 def agreement(
     systems: Mapping[str, Sequence[Prediction]], logs: Sequence[Trajectory], second: Mapping[str, Label]
 ) -> Agreement:
-    """On the logs that have both labels. Of a learning curve, its last point counts."""
+    """Compare two sets of labels on the logs that have both. A learning curve's last point is used."""
     *_, section = sections({"": list(logs)}, *systems.values())
     if not (both := [log for log in section.logs if log.id in second]):
         raise InputError("--second-labels: labels none of the logs that were predicted. Leave it out.")

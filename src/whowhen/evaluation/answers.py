@@ -60,7 +60,7 @@ def _fitted(prediction: Prediction, log: Trajectory, source: str) -> Prediction:
 
 
 def matched(predictions: Sequence[Prediction], logs: Sequence[Trajectory], source: str) -> list[Prediction]:
-    """The predictions for these logs. An id's letter case matters only where two logs differ by it."""
+    """Return the predictions for these logs. An id's case matters only where two logs differ by it."""
     by_id = {log.id: log for log in logs}
     by_folded = {log_id.casefold(): by_id[log_id] for log_id in sorted(by_id)}
     aliases = Counter(log.alias for log in logs)
@@ -136,7 +136,7 @@ def _in_folder(path: Path, corpus: Corpus, logs: Sequence[Trajectory]) -> Answer
 
 
 def read_answers(given: Path | Sequence[Prediction], corpus: Corpus, logs: Sequence[Trajectory]) -> Answers:
-    """A file answers for all of `logs`. A result folder answers for those that it was run on."""
+    """Read one result. A file answers for all of `logs`, and a folder for those that it was run on."""
     if not isinstance(given, Path):
         return Answers("predictions", matched(given, logs, "predictions"), list(logs))
     if given.is_dir():

@@ -38,7 +38,7 @@ class ScoreRange(Record):
 
 
 def within_steps(pairs: Pairs) -> list[float]:
-    """Step accuracy at each tolerance."""
+    """Return the step accuracy at each tolerance."""
 
     def share(most: int) -> float:
         return mean(pairs, lambda log, a: a.step is not None and abs(a.step - label_of(log).step) <= most)
@@ -47,7 +47,7 @@ def within_steps(pairs: Pairs) -> list[float]:
 
 
 def length_levels(logs: Sequence[Trajectory]) -> list[Level]:
-    """Up to five ranges of length with about equal numbers of logs. Logs of one length stay together."""
+    """Split the logs by length into up to five ranges of about equal size. Equal lengths stay together."""
     lengths = sorted(len(log.steps) for log in logs)
     tops = sorted({lengths[-(-len(lengths) * level // LEVELS) - 1] for level in range(1, LEVELS + 1)})
     groups = [[n for n in lengths if below < n <= top] for below, top in zip([0, *tops], tops, strict=False)]
@@ -62,14 +62,14 @@ def by_length(pairs: Pairs, levels: Sequence[Level]) -> list[float]:
 
 
 def main_agents(logs: Sequence[Trajectory]) -> list[str]:
-    """The agents that the labels blame most."""
+    """Return the agents that the labels blame most."""
     spellings = {name_key(label_of(log).agent): label_of(log).agent for log in logs}
     counts = Counter(name_key(label_of(log).agent) for log in logs)
     return [spellings[name] for name in sorted(counts, key=lambda name: (-counts[name], name))[:MOST_AGENTS]]
 
 
 def by_agent(pairs: Pairs, agents: Sequence[str]) -> dict[str, AgentShares]:
-    """For each agent: its shares of the labels and of the answers, precision and recall."""
+    """Return each agent's shares of the labels and of the answers, its precision and its recall."""
     shown = {name_key(agent): agent for agent in agents} | {"": NOBODY}
     names = [(name_key(label_of(log).agent), name_key(answer.agent or "")) for log, answer in pairs]
     true = Counter(shown.get(name, OTHERS) for name, _ in names)
@@ -87,14 +87,14 @@ def by_agent(pairs: Pairs, agents: Sequence[str]) -> dict[str, AgentShares]:
 
 
 def histogram_distance(pairs: Pairs) -> float:
-    """Total variation between the labelled and the predicted histogram of all agents."""
+    """Return the total variation between how often each agent is labelled and how often it is named."""
     true = Counter(name_key(label_of(log).agent) for log, _ in pairs)
     given = Counter(name_key(answer.agent or "") for _, answer in pairs)
     return (true - given).total() / len(pairs)
 
 
 def reliability(pairs: Pairs) -> list[ScoreRange]:
-    """How often steps of about the same probability are decisive."""
+    """Return, for each range of scores, how often a step with such a score is the decisive one."""
     scores = np.concatenate([answer.scores or () for _, answer in pairs])
     decisive = np.concatenate([np.arange(len(log.steps)) == label_of(log).step for log, _ in pairs])
     ranges = np.digitize(scores, _SCORE_EDGES[1:-1])

@@ -153,7 +153,7 @@ def _entries(name: str, answers: Answers, strategies: Sequence[str]) -> list[Ent
 def compare(
     results: Mapping[str, Answers], corpus: Corpus, strategies: Sequence[str] = (), pooled: Sequence[str] = ()
 ) -> Comparison:
-    """`results` are by name. Without `strategies`, all that they have are compared.
+    """Compare the named results. Without `strategies`, all that they have are compared.
 
     Subsets that are `pooled` get one more section, of their logs together.
     """

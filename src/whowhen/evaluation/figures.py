@@ -20,7 +20,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     def record(self) -> dict[str, Any]:
-        """For JSON, without the fields that don't apply."""
+        """Return this as JSON values, without the fields that don't apply."""
         return self.model_dump(mode="json", exclude_unset=True)
 
 
@@ -151,7 +151,7 @@ class Metrics(Record):
 
 
 def measure_name(rows: Iterable[Figures]) -> str:
-    """Only people's labels can show that a model is right."""
+    """Return "accuracy", or "agreement" if a model made any of the labels."""
     return "agreement" if any(row.model_labelled for row in rows) else "accuracy"
 
 

@@ -25,7 +25,7 @@ _BOUNDS = ((0, 3), (0, 3), (np.log(1e-4), 0))
 
 
 def fit_weights(cases: Sequence[tuple[Trajectory, Vector]]) -> Weights:
-    """By the likelihood of the labelled steps. Each subset counts the same, and each log once."""
+    """Find the weights that make the labelled steps likeliest. Each subset counts the same."""
     if not cases:
         return Weights(own=_PRIOR[0], judge=_PRIOR[1], floor=round(float(np.exp(_PRIOR[2])), 4))
     sizes, logs = Counter(log.subset for log, _ in cases), len({log.id for log, _ in cases})
@@ -53,7 +53,7 @@ def fit_weights(cases: Sequence[tuple[Trajectory, Vector]]) -> Weights:
 def fuse_held_out(
     own: Sequence[Prediction], rankings: Mapping[str, Attribution], logs: Sequence[Trajectory]
 ) -> tuple[Systems, list[dict[str, Any]], Weights]:
-    """The fused answers beside their parts, each fold's weights, and the weights that all the logs give."""
+    """Return the fused answers beside their parts, each fold's weights, and the weights for all logs."""
     by_id, groups = {log.id: log for log in logs}, task_groups(logs)
 
     def task(prediction: Prediction) -> str:
@@ -86,7 +86,7 @@ def as_paid(answer: Attribution) -> Attribution:
 
 
 def asking(systems: Systems, logs: Sequence[Trajectory], most: float | None) -> Iterator[Asking]:
-    """What each `--ask-below` would have given, up to the one that the answers were made with."""
+    """Yield what each `--ask-below` would have given, up to the one that the answers were made with."""
     if OWN not in systems:
         return
     for subset, own_logs in by_subset(logs).items():

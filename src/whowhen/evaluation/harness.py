@@ -18,7 +18,7 @@ from whowhen.runtime.progress import progress
 def _answers(
     model: Model, logs: Sequence[Trajectory], strategies: Sequence[str], store: AnswerStore
 ) -> list[Attribution]:
-    """The ranks share the logs out, and each gets all the answers."""
+    """Return all the answers on every rank. The ranks share the work."""
     places = {logs[place].id: place for place in ranks.own_share([len(log.steps) for log in logs])}
     own = defaultdict(list)
     with closing(answer_all(model, [logs[place] for place in places.values()], strategies, store)) as answers:
@@ -28,12 +28,12 @@ def _answers(
 
 
 def has_own_baselines(model: Model) -> bool:
-    """An adapter keeps baselines that were fitted on its training logs. `evidence` is only part of one."""
+    """Whether the model is an adapter, which stores baselines that were fitted on its training logs."""
     return model.manifest is not None and model.parts()[0].name != "evidence"
 
 
 def predict(model: Model, logs: Sequence[Trajectory], strategies: Sequence[str], kept: Path) -> Systems:
-    """Answers go into the folder `kept` as they come, and are not worked out again."""
+    """Return each system's predictions. The folder `kept` stores answers, so that a rerun can resume."""
     store, manifest = AnswerStore(kept), model.manifest
     if isinstance(model, FusedModel):
         model.unfused = {}

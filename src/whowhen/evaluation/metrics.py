@@ -25,18 +25,18 @@ def _by_task(values: Sequence[float], tasks: Sequence[str]) -> tuple[Vector, Vec
 
 
 def _unanimous(value: float, tasks: int, least: float) -> Interval:
-    """Resampling equal values would claim certainty. This is the exact bound on an unseen outcome."""
+    """Return an exact interval for values that are all equal, where resampling would claim certainty."""
     unseen = 1 - _TAIL ** (1 / tasks)
     return value + (least - value) * unseen, value + (1 - value) * unseen
 
 
 def per_log(values: Sequence[float], logs: Sequence[str]) -> dict[str, float]:
-    """Each log's mean over the seeds or draws that answered it, so that every log counts once."""
+    """Return each log's mean over the seeds or draws that answered it, so that every log counts once."""
     return dict(zip(np.unique(logs).tolist(), np.divide(*_by_task(values, logs)).tolist(), strict=True))
 
 
 def mean_with_interval(values: Sequence[float], tasks: Sequence[str]) -> tuple[float, Interval]:
-    """The mean of shares, and its 95% bootstrap interval. Logs of one task are drawn together."""
+    """Return the mean and its 95% bootstrap interval. Logs of one task are drawn together."""
     sums, counts = _by_task(values, tasks)
     if set(values) in ({0}, {1}):
         return float(values[0]), _unanimous(float(values[0]), len(sums), 0)
@@ -49,7 +49,7 @@ def mean_with_interval(values: Sequence[float], tasks: Sequence[str]) -> tuple[f
 
 
 def paired_gain(differences: Sequence[float], tasks: Sequence[str]) -> Gain:
-    """A two-sided test that swaps the two systems a task at a time, and the gains that it doesn't reject.
+    """Test the gain by swapping the two systems task by task. Its interval holds the gains not rejected.
 
     A swap makes a supposed gain look as extreme as the data do exactly when the swapped tasks' own mean lies
     beyond it. So the means of random halves of the tasks give both p and the interval.

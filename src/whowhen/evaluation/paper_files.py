@@ -40,7 +40,7 @@ def block(file: str, answer: Attribution) -> str:
 
 
 def covered(path: Path, corpus: Corpus, logs: Sequence[Trajectory]) -> list[Trajectory]:
-    """The logs that the file is about. Both subsets have a 1.json, so the file's name must tell which."""
+    """Return the logs that the file is about. Both subsets have a 1.json, so its name must tell which."""
     subset = next((subset for tag, subset in SUBSET_TAGS.items() if tag in path.name.lower()), None)
     own = (
         [log for log in logs if log.subset == subset] if len({log.subset for log in logs}) > 1 else list(logs)

@@ -42,7 +42,7 @@ Systems = dict[str, list[Prediction]]
 
 
 def family(strategy: str) -> str:
-    """Predictions that name no strategy are compared with those that saw the whole log."""
+    """Return the strategy to compare under. Predictions that name none count as all_at_once."""
     return "all_at_once" if strategy == "unnamed" else strategy
 
 
@@ -134,7 +134,7 @@ def _prediction(record: Any, place: str) -> Prediction:
 
 
 def predictions_of(records: Iterable[tuple[int, Any]], source: str, unit: str) -> list[Prediction]:
-    """Each record comes with the number of its `unit`, such as its line."""
+    """Check and convert records. Each comes with the number of its `unit`, such as its line."""
     predictions, numbers = [], dict[object, int]()
     for number, record in records:
         prediction = _prediction(record, f"{source}, {unit} {number}")

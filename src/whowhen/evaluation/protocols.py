@@ -71,7 +71,7 @@ def _require_subsets(source: str, logs: Sequence[Trajectory], settings: Protocol
 def _folds(
     corpus: Corpus, logs: Sequence[Trajectory], settings: ProtocolSettings, seed: int
 ) -> dict[str, int]:
-    """Logs that are only trained on leave the tested ones' folds as they are, and follow their tasks."""
+    """Return each task's fold. Logs that are only trained on don't change the tested logs' folds."""
     if not settings.tested:
         return folds_of(corpus, logs, settings.folds, seed)
     groups, folds = task_groups(logs), folds_of(corpus, _tested(logs, settings), settings.folds, seed)
@@ -97,7 +97,7 @@ def cross_validation(logs: Sequence[Trajectory], splits: Splits, settings: Proto
 
 
 def _transfer(source: str, logs: Sequence[Trajectory], settings: ProtocolSettings) -> Iterator[Round]:
-    """A system's model sees none of its logs, and no other system's run of its tasks."""
+    """Yield one round for each held-out system. It trains on no log of that system or of its tasks."""
     groups, real = task_groups(logs), _tested(logs, settings)
     systems = sorted(set(map(system_of, real)))
     if len(set(map(system_of, logs))) < 2:
@@ -120,7 +120,7 @@ def _transfer(source: str, logs: Sequence[Trajectory], settings: ProtocolSetting
 def _learning_curve(
     source: str, logs: Sequence[Trajectory], settings: ProtocolSettings, started: bool
 ) -> Iterator[Round]:
-    """A draw's smaller sets are part of its larger ones. Synthetic logs of untested tasks come free."""
+    """Yield one round for each draw and number of labels. A draw's larger sets hold its smaller ones."""
     groups, real = task_groups(logs), _tested(logs, settings)
     counted = {log.id for log in real}
     for budget in settings.labels or ():
@@ -188,7 +188,7 @@ def with_examples(planned: Schedule, logs: Sequence[Trajectory], source: str) ->
 def schedule(
     corpus: Corpus, logs: Sequence[Trajectory], settings: ProtocolSettings, started: bool = False
 ) -> Schedule:
-    """`started` says that training starts from an adapter, which with no labels answers as it is."""
+    """Plan a protocol's rounds. `started` means that training starts from an adapter."""
     _require_subsets(corpus.source, logs, settings)
     if settings.labels:
         planned = Schedule(list(_learning_curve(corpus.source, logs, settings, started)))

@@ -71,7 +71,7 @@ def _strategies(entries: Sequence[Entry]) -> list[str]:
 
 
 def _ranker_strategy(strategy: str) -> str:
-    """A file of predictions can name any strategy, even a plug-in. The ranker then reads the whole log."""
+    """Return the ranker's strategy. For a plug-in or an unknown name, it reads the whole log."""
     return strategy if strategy in ("step_by_step", "binary_search", "hybrid") else "all_at_once"
 
 

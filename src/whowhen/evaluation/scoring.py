@@ -73,7 +73,7 @@ def by_strategy(predictions: Sequence[Prediction]) -> dict[str, list[Prediction]
 
 
 def paired(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> Pairs:
-    """Each log with its answer, once for each seed, or for each draw of a curve that held it out."""
+    """Pair each log with its answer, once for each seed, or for each draw of a curve that held it out."""
     answers = {(p.seed, p.answer.id): p.answer for p in predictions}
     drawn = {p.answer.id for p in predictions if p.label_budget is not None}
     return [
@@ -102,7 +102,7 @@ def tasks_of(logs: Sequence[Trajectory]) -> list[str]:
 
 
 def mean_over(pairs: Pairs, logs: Sequence[Trajectory], measure: Measure) -> tuple[float, Interval]:
-    """Each log counts once, and the interval is resampled by task."""
+    """Return a measure's mean and its interval. Each log counts once, and tasks are resampled whole."""
     own = _per_log(pairs, measure)
     return mean_with_interval([own[log.id] for log in logs], tasks_of(logs))
 
@@ -150,7 +150,7 @@ def _where_they_apply(pairs: Pairs, logs: Sequence[Trajectory]) -> dict[str, Any
 
 
 def figures(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> Figures:
-    """The figures of one strategy, as means over seeds."""
+    """Return the figures of one strategy, as means over seeds."""
     pairs, groups, ids = paired(predictions, logs), task_groups(logs), {log.id for log in logs}
     result = AttributionAccuracy(keep_in_memory=True).compute(
         predictions=[
@@ -178,7 +178,7 @@ def figures(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> Fi
 
 
 def chance(logs: Sequence[Trajectory]) -> Figures:
-    """What a uniformly random step scores on average. Exact, so that no lucky draw is reported."""
+    """Return the exact mean score of a uniformly random step, so that no lucky draw is reported."""
     hits: dict[str, Sequence[float]] = {
         "agent": [fmean(same_agent(step.agent, label_of(log).agent) for step in log.steps) for log in logs],
         "step": [1 / len(log.steps) for log in logs],

@@ -38,7 +38,7 @@ class Cutter:
         self._step_line = lru_cache(maxsize=2**15)(self._make_step_line)
 
     def allowance(self, number: int) -> int:
-        """Tokens of text that a step keeps.
+        """Return how many tokens of its text a step keeps.
 
         It depends on the step's number alone. A share of a total would tell the model how long the
         log is, and what comes later.
@@ -60,7 +60,7 @@ class Cutter:
         return tuple(self.tokenizer(text, verbose=False)["input_ids"])
 
     def cut(self, text: str, tokens: int) -> tuple[str, int]:
-        """At most `tokens` tokens of text, two thirds from its start, and the characters left out."""
+        """Return at most `tokens` tokens, two thirds from the start, and how many characters were cut."""
         text = self.inert(text)
         reach = tokens * _CHARS_PER_TOKEN
         ends = text if len(text) <= 2 * reach else text[:reach] + text[-reach:]
@@ -78,7 +78,7 @@ class Cutter:
         return text[0], len(text) - 1
 
     def opening(self, text: str, tokens: int) -> str:
-        """The first `tokens` tokens of text, for an answer, which should not teach a model to write gaps."""
+        """Return the first `tokens` tokens. An answer is cut so, or a model would learn to write gaps."""
         return str(self.tokenizer.decode(list(self.encode(self.inert(text))[:tokens])))
 
     def name(self, speaker: str) -> str:
@@ -103,7 +103,7 @@ class Cutter:
         ]
 
     def error_lines(self, excerpt: Excerpt, ceiling: int) -> list[Line]:
-        """What ended the run, if anything did, on one line. Only prompts hold it."""
+        """Return the error that ended the run as one line, or no line. Only prompts include it."""
         if not excerpt.error:
             return []
         error, characters_cut = self.cut(

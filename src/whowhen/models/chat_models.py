@@ -34,7 +34,7 @@ LOCAL_PROMPT_TOKENS = 32_000
 
 
 def _prompted_recipe(model: str, revision: str | None, options: Options, default_budget: int) -> Recipe:
-    """A prompted model gets each step whole while the prompt has room."""
+    """Return the recipe of a prompted model, which gets each step whole while the prompt has room."""
     budget = max(8, options.prompt_tokens or default_budget)
     settings = {
         "task_tokens": max(8, min(budget // 8, 1024)),
@@ -200,6 +200,8 @@ class RemoteModel(ChatModel):
 
     def answering(self, logs: Sequence[Trajectory]) -> AbstractContextManager[object]:
         self.masking.apply(logs, "the prompts")  # to say once what is masked, before anything is sent
+        if self._endpoint:
+            self._endpoint.resume()  # an earlier call may have ended with Ctrl-C or an error
         return nullcontext()
 
     def stop(self) -> None:

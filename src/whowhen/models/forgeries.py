@@ -60,7 +60,7 @@ _LINE = re.compile(rf"[{_BREAKS}]{_BLANK}(?=({'|'.join(map(_spelled, _LINES))}))
 
 
 def defused(text: str) -> str:
-    """A forged header loses its bracket, and any other forged line is marked as a quotation."""
+    """Make log text safe in a prompt. A forged header loses its bracket; other forged lines are quoted."""
     plain = text.translate(_PLAIN)
     edits = [(*match.span(), "(") for match in _HEADER.finditer(plain)]
     for match in _LINE.finditer(plain):

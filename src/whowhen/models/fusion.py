@@ -35,7 +35,7 @@ def is_unsure(own: Attribution, ask_below: float | None) -> bool:
 
 
 def columns(scores: Sequence[float], candidates: Candidates) -> Vector:
-    """[2, steps]: our probabilities, and the judge's, which are 0 for the steps that it doesn't list."""
+    """Return two rows: our probability of each step, and the judge's, which is 0 if it isn't listed."""
     listed = dict(candidates)
     return np.array([scores, [listed.get(step, 0.0) for step in range(len(scores))]])
 
@@ -55,7 +55,7 @@ def fuse(
     weights: Weights,
     evidence_of: Callable[[int], tuple[Evidence, ...] | None] | None = None,
 ) -> Attribution:
-    """Both answers are `ranked` ones. Where the judge ranked no step, ours stands, and says why."""
+    """Join two `ranked` answers. Where the judge ranked no step, ours stands, and says why."""
     answer = replace(
         with_tokens(own, Reply(tokens=theirs.tokens, reply_tokens=theirs.reply_tokens)),
         reason=theirs.reason or own.reason,

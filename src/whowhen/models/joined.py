@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,11 +25,17 @@ class _Pair(Model):
     def __init__(self, name: str, own: Model, other: Model) -> None:
         super().__init__(name, own.options)
         self.own, self.other, self.manifest = own, other, own.manifest
+        self._lock = Lock()
 
     def open(self, states: Path | None = None) -> None:
         self.other.open(states)  # first, because a missing key is quicker to find
         self.own.open(states)
         self.settings = self.own.settings
+        self.concurrency = max(self.own.concurrency, self.other.concurrency)
+
+    def _turn_of(self, part: Model) -> AbstractContextManager[object]:
+        """Let only remote requests run side by side. A local model answers one log at a time."""
+        return nullcontext() if part.concurrency > 1 else self._lock
 
     @contextmanager
     def answering(self, logs: Sequence[Trajectory]) -> Iterator[None]:
@@ -51,7 +57,6 @@ class FusedModel(_Pair):
         super().__init__("fused", own, judge)
         # If this is set to a dict, it gets each log's two answers from before they were fused, by its id.
         self.unfused: dict[str, tuple[Attribution, Attribution]] | None = None
-        self._lock = Lock()
 
     def strategies(self, asked: Sequence[Plugin] = ()) -> list[str]:
         for name in super().strategies(asked or ["ranked"]):
@@ -61,12 +66,8 @@ class FusedModel(_Pair):
                 )
         return ["ranked"]
 
-    def open(self, states: Path | None = None) -> None:
-        super().open(states)
-        self.concurrency = self.other.concurrency
-
     def answer(self, log: Trajectory, strategy: str, store: AnswerStore) -> Attribution:
-        with self._lock:  # only the requests run side by side
+        with self._turn_of(self.own):
             own = store.answer(self.own, log, "ranked")
         if not is_unsure(own, self.options.ask_below):
             theirs = not_asked(log)
@@ -95,10 +96,12 @@ class ExplainedModel(_Pair):
         return self.own.strategies(asked)
 
     def answer(self, log: Trajectory, strategy: str, store: AnswerStore) -> Attribution:
-        answer = store.answer(self.own, log, strategy)
+        with self._turn_of(self.own):
+            answer = store.answer(self.own, log, strategy)
         if answer.step is None:
             return answer
-        reply = self.other.why(log, answer.step)
+        with self._turn_of(self.other):
+            reply = self.other.why(log, answer.step)
         if not reply.reason and reply.cause != NO_REPLY:
             logger.warning(
                 "%s: %s gave no reason (%s).", log.id, self.other.name, reply.cause or "empty reply"

@@ -100,7 +100,8 @@ class AnswerStore:
         self.folder = folder
         self.optional = optional  # the user named no folder, so one that can't be written is no error
         self._identities: dict[Model, dict[str, Any]] = {}
-        self._used: list[Path] = []
+        self._used: set[str] = set()  # keys
+        self._writable = True
 
     def _key(self, model: Model, log: Trajectory, strategy: str) -> str:
         if model not in self._identities:
@@ -110,10 +111,11 @@ class AnswerStore:
         return digest(json.dumps([asked, shown]))
 
     def answer(self, model: Model, log: Trajectory, strategy: str) -> Attribution:
-        if self.folder is None or not model.answers_are_worth_keeping:
+        if self.folder is None or not self._writable or not model.answers_are_worth_keeping:
             return model.answer(log, strategy, self)
-        path = self.folder / f"{self._key(model, log, strategy)}.json"
-        self._used.append(path)
+        key = self._key(model, log, strategy)
+        self._used.add(key)
+        path = self.folder / f"{key}.json"
         with suppress(InputError, ValidationError):
             return replace(_ANSWER.validate_python(read_json(path)), id=log.id)
         answer = model.answer(log, strategy, self)
@@ -124,14 +126,18 @@ class AnswerStore:
             if not self.optional:
                 raise
             logger.warning("%s Until then, a killed command starts again.", error)
-            self.folder = None
+            self._writable = False
         return answer
 
     def forget(self) -> None:
         """Remove the answers that were given from here, and no other command's."""
-        while self._used:
-            with suppress(OSError):
-                self._used.pop().unlink()
+        if self.folder is None or not self._used:
+            return
+        with suppress(OSError):
+            for path in list(self.folder.iterdir()):
+                # A killed command may have left a half-written .KEY.json.*.partial too.
+                if path.name.removeprefix(".").partition(".")[0] in self._used:
+                    path.unlink(missing_ok=True)
 
 
 def answer_all(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from whowhen import plugins
+from whowhen.errors import InputError
 from whowhen.masking.runs import Masking, Wanted
 from whowhen.models.chat.completions import Sampling
 from whowhen.models.chat.dry_run import Preview
@@ -72,10 +73,13 @@ class Options:
 
     @classmethod
     def of(cls, batch: Folder | None = None, /, **keywords: Unpack[Keywords]) -> "Options":
-        """With `batch`, requests are written to that file instead of being sent."""
+        """Make options from the API's keywords. With `batch`, requests go to that file and are not sent."""
         if unknown := sorted(keywords.keys() - Keywords.__annotations__.keys()):
             raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
         rest: dict[str, Any] = dict(keywords)
+        for name in ("prompt_tokens", "max_tokens", "concurrency", "timeout"):
+            if rest.get(name) is not None and rest[name] <= 0:
+                raise InputError(f"{name} is {rest[name]}. Pass a number above 0.")
         sampling = {
             key: rest.pop(key) for key in ("temperature", "reasoning_effort", "samples") if key in rest
         }

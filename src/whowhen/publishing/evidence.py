@@ -6,7 +6,7 @@ from typing import Any
 
 from whowhen.errors import InputError
 from whowhen.evaluation.figures import METRICS_FILE, Metrics, Row, read_metrics
-from whowhen.models.manifest import MANIFEST_FILE, Manifest, adapter_hash, read_manifest
+from whowhen.models.manifest import MANIFEST_FILE, Manifest, adapter_hash
 from whowhen.reports.tables import conditions, tables
 from whowhen.runtime.files import read_json
 from whowhen.runtime.jobs import RUN_FILE
@@ -27,7 +27,7 @@ class Evidence:
 
 
 def _settings(recipe: Any, format_version: int, source: Path) -> dict[str, Any]:
-    """By dotted key, with the keys that are newer than the record."""
+    """Return a recipe's settings by dotted key, with those that are newer than the record filled in."""
     flat: dict[str, Any] = {}
     for key, value in restore_recipe({**recipe, "hardware": None}, format_version, source).record().items():
         flat |= {f"{key}.{name}": v for name, v in value.items()} if isinstance(value, dict) else {key: value}
@@ -64,7 +64,7 @@ def _scope_of_run(folder: Path, metrics: Metrics, adapter: Path, manifest: Manif
     scope = "These figures measure the recipe, not these weights: each fold trained an adapter of its own."
     if run["data"] == manifest.data_hash:
         return f"{scope} This one was trained on all of the logs, so its own score on them means nothing."
-    if any(read_manifest(own.parent) == manifest for own in folder.glob(f"folds/*/adapter/{MANIFEST_FILE}")):
+    if adapter_hash(adapter) in map(adapter_hash, folder.glob("folds/*/adapter")):
         return f"{scope} This is one of those adapters."
     raise InputError(
         f"{path}, key data: other logs than the adapter was trained on. Pass a run on the same data, "

@@ -36,7 +36,7 @@ def _base(adapter: Path, recipe: Recipe, given: tuple[str, str | None] | None) -
 
 
 def _tokenizer(recipe: Recipe) -> PreTrainedTokenizerBase:
-    """From its folder in the cache if it has one. Under its Hub id, transformers would ask the Hub."""
+    """Load the tokenizer, from the cache's folder if it is there. A Hub id would cause a request."""
     if not Path(recipe.model).is_dir() and hub_name(recipe.model):
         cached = try_to_load_from_cache(recipe.model, "tokenizer.json", revision=recipe.revision)
         if isinstance(cached, str):

@@ -36,7 +36,7 @@ def _commit(folder: Path, repo: str, private: bool) -> str:
 
 
 def upload(folder: Path, repo: str, private: bool) -> str:
-    """The repository's address."""
+    """Upload the folder, and return the repository's address."""
     try:
         with disable_progress_bars():
             return _commit(folder, repo, private)

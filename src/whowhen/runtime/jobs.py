@@ -94,7 +94,7 @@ def _claim(out: Path, job: Job, held: ExitStack) -> None:
 
 
 def _give_up(out: Path, existed: bool) -> None:
-    """With no work to keep, the folder would only refuse the corrected command."""
+    """Undo the claim on a folder that holds no work, or it would refuse the corrected command."""
     with suppress(OSError):  # The error that ended the job is the one to tell.
         if all(path == out / RUN_FILE or path.is_dir() for path in out.rglob("*")):
             (out / RUN_FILE).unlink()

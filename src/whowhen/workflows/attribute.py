@@ -62,7 +62,7 @@ class Cost:
 
 
 def most_cost(model: Model, logs: Sequence[Trajectory], strategies: Sequence[str]) -> list[Cost]:
-    """Every search runs to its end, every reply is as long as it may be, and nothing is sent."""
+    """Return the most that each strategy can cost, with the longest searches and replies. Send nothing."""
     paid = model.other if isinstance(model, FusedModel) else model
     if not isinstance(paid, RemoteModel):
         raise InputError(f"{paid.name}: runs locally, and --dry-run is for remote models. Leave it out.")

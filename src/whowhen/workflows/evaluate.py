@@ -116,7 +116,7 @@ def _measure(model: Model, strategies: Sequence[str], chosen: Selection, out: Pa
 
 
 def _require_same_answers(model: Model, strategies: Sequence[str], chosen: Selection, out: Path) -> None:
-    """A method can change with its module's imports or its variables, and only its answers show that."""
+    """Refuse a finished folder if the user's method now answers otherwise. Its source can't show that."""
     now = [attribution_record(answer) for _, answer in answer_all(model, chosen.logs, strategies)]
     if now != [attribution_record(own.answer) for own in read_predictions(out / PREDICTIONS_FILE)]:
         raise InputError(
@@ -126,7 +126,7 @@ def _require_same_answers(model: Model, strategies: Sequence[str], chosen: Selec
 
 
 def evaluate(model: Model, strategies: Sequence[str], chosen: Selection, out: Path | None) -> Result:
-    """Without `out`, nothing is kept."""
+    """Measure the model, and write the result to `out`. Without `out`, nothing is kept."""
     if out is None:
         if ranks.count() > 1:
             raise InputError("--out: missing. Ranks need a folder that they share.")
@@ -142,9 +142,9 @@ def _evaluate(model: Model, strategies: Sequence[str], chosen: Selection, out: P
     model.open(states_in(out, model.options.cache))
     job = model.identity() | {
         "data": data_hash(chosen.labelled),
-        "details": details_hash(chosen.logs),
         "fold": chosen.fold,
         "limit": len(chosen.logs) if chosen.limited_from else None,
+        "details": details_hash(chosen.logs),  # after the fold and the limit, which also change it
         "strategies": list(strategies),
         "plugins": plugins.fingerprints([model.settings.template, *strategies]),
     }

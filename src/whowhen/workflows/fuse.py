@@ -110,7 +110,7 @@ def _with_prompt_sizes(rankings: dict[str, Attribution], logs: Sequence[Trajecto
 def fuse(
     result: Path, paths: Sequence[Path], corpus: Corpus, reading: ReadOptions, out: Path, note: str | None
 ) -> Result:
-    """Only the logs that have a ranking are scored."""
+    """Fuse a run's held-out scores with stored rankings. Only the logs that have a ranking are scored."""
     require_unused(out)
     labelled = corpus.labelled()
     read = read_answers(result, corpus, labelled)

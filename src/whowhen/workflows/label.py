@@ -126,7 +126,7 @@ def _review(own: Model, logs: Sequence[Trajectory], file: TeacherFile, most: int
 def label(
     teacher: Model, logs: Sequence[Trajectory], out: Path, model: ModelName = None, review: int = REVIEW
 ) -> Labelled:
-    """`model` is our own, which only chooses the runs to review."""
+    """Add the teacher's labels to `out`. `model` is our own, which only chooses the runs to review."""
     options = teacher.options
     own = load(
         model or "evidence", Options(options.show_answer, cache=options.cache, hardware=options.hardware)

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def compared(logs: Sequence[Trajectory], by: str | None, newest: str | None) -> Values | None:
-    """The runs' values under `by`, with a warning for whatever would mislead. It costs no model time."""
+    """Return each run's value of the key `by`, and warn of whatever would make the rates mislead."""
     if by is None and newest is not None:
         raise InputError("--newest names a value of the key in --by. Add --by, or leave it out.")
     values = None if by is None else values_of(logs, by, newest)
@@ -69,7 +69,7 @@ def answers_for(
 
 
 def _masked_values(values: Values, masking: Masking) -> dict[str, str]:
-    """Masked as parts of one run, since run by run they would all get the first placeholder."""
+    """Mask the values together. One by one, they would all get the first placeholder."""
     stated = "\n".join(f'{values.key}="{value}"' for value in values.totals)
     run = MaskedRun(Trajectory(id="", task_id="", task=stated, steps=()), masking)
     return {value: run.text(value) for value in values.totals}
@@ -78,7 +78,7 @@ def _masked_values(values: Values, masking: Masking) -> dict[str, str]:
 def masked_patterns(
     logs: Sequence[Trajectory], answers: dict[str, Attribution], values: Values | None, masking: Masking
 ) -> list[Pattern]:
-    """The runs are masked first, or a secret could be cut in half, or be named as a pattern's word."""
+    """Mask the runs, then group them. Otherwise a secret could be cut in half or end up in a pattern."""
     runs = masking.apply([log for log in logs if not log.succeeded], "the patterns")
     answers = {run.log.id: run.answer(answers[run.log.id]) for run in runs if run.log.id in answers}
     logs = [*(run.log for run in runs), *(log for log in logs if log.succeeded)]

@@ -72,7 +72,8 @@ def leading(
 
     *_, section = sections({"": list(logs)}, predictions)
     groups = by_strategy(section.of(predictions))
-    name = spelled(strategy) if strategy else "all_at_once" if "all_at_once" in groups else next(iter(groups))
+    usual = "all_at_once" if "all_at_once" in groups else next(iter(groups))
+    name = spelled(strategy) if strategy else usual
     if name not in groups:
         raise InputError(f"No prediction has the strategy {name!r}. Use one of {', '.join(groups)}.")
     return groups[name], section.logs

@@ -42,7 +42,7 @@ def _record(given: object) -> object:
 def score(
     given: Predictions, corpus: Corpus, strategy: str | None = None, second: Mapping[str, Label] | None = None
 ) -> Scored:
-    """A result folder gets its whole table again, from its predictions."""
+    """Score predictions. A result folder gets its whole table again, from its predictions."""
     logs = corpus.labelled()
     if isinstance(given, Result):
         given = given.folder or given.predictions
@@ -92,7 +92,7 @@ def score(
 
 
 def _named(results: Sequence[str]) -> dict[str, Path]:
-    """NAME=PATH names a result. Any other is called by the end of its path."""
+    """Return the results by name. NAME=PATH gives a name, and any other is called by its path's end."""
     parts = [("", "", own) if Path(own).exists() or "=" not in own else own.partition("=") for own in results]
     paths = [Path(path).expanduser() for *_, path in parts]
     names = [name.strip() or short for (name, *_), short in zip(parts, short_names(paths), strict=True)]

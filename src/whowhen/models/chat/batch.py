@@ -28,7 +28,7 @@ MOST_BYTES = 200_000_000
 
 
 def custom_id(request: Request) -> str:
-    """Made from the prompt, so that no reply is taken for a log that has changed since."""
+    """Return a request's id. It hashes the prompt, so no old reply is taken for a log that has changed."""
     asked = hashlib.sha256(json.dumps([request.model, request.messages]).encode()).hexdigest()
     return f"whowhen-{asked[:32]}-{request.sample}"
 
@@ -64,7 +64,7 @@ def _parts(lines: Sequence[bytes], path: Path) -> Iterator[list[bytes]]:
 
 
 def write_requests(path: Path, by_model: Sequence[Sequence[bytes]]) -> list[Path]:
-    """A file holds one model's requests, within the limits. If that takes several, they are numbered."""
+    """Write batch files within the size limits, each for one model. Several files are numbered."""
     parts = [part for lines in by_model for part in _parts(lines, path)]
     paths = [path.with_stem(f"{path.stem}-{n + 1}") for n in range(len(parts))] if parts[1:] else [path]
     for own in paths:

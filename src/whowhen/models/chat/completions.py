@@ -50,7 +50,7 @@ class Sampling:
         object.__setattr__(self, "reasoning_effort", (self.reasoning_effort or "").strip().lower() or None)
 
     def parameters(self) -> dict[str, Any]:
-        """Only those that the user's choices call for."""
+        """Return the request's parameters that the user's choices call for."""
         temperature = 1.0 if self.temperature is None and self.samples > 1 else self.temperature
         chosen = {"temperature": temperature, "reasoning_effort": self.reasoning_effort}
         return {name: value for name, value in chosen.items() if value is not None}
@@ -99,7 +99,7 @@ def refused_parameters(error: str) -> set[str]:
 
 
 def _counts(usage: Any) -> tuple[int | None, int | None]:
-    """All tokens, and those written. An odd count is no reason to lose the reply."""
+    """Return the total tokens and the reply's. A count that makes no sense becomes None."""
     try:
         read = int(usage.get("prompt_tokens") or 0)
         tokens = int(usage.get("total_tokens") or (read and read + int(usage.get("completion_tokens") or 0)))
@@ -115,7 +115,7 @@ def _reported(error: Any) -> Completion:
 
 
 def read_completion(body: Any) -> Completion:
-    """Of an HTTP 200, in which gateways also report errors."""
+    """Read the body of an HTTP 200. Gateways also report errors with that status."""
     try:
         body = json.loads(body) if isinstance(body, str | bytes) else body
         if body.get("error") and not body.get("choices"):

@@ -42,7 +42,7 @@ def _url(service: str) -> str:
 
 
 def address_of(service: str, model: str) -> str:
-    """Without any password."""
+    """Return the server's address, without any password."""
     try:
         url = httpx2.URL(_url(service))
     except httpx2.InvalidURL:
@@ -68,7 +68,7 @@ def _client(service: str, model: str) -> openai.AsyncOpenAI:
 
 @cache
 def _loop(_process: int) -> asyncio.AbstractEventLoop:
-    """Requests run here because a task can be cancelled, and a thread that waits on a socket can't."""
+    """Start the requests' event loop. A task can be cancelled, and a thread on a socket can't."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop
@@ -103,7 +103,7 @@ class Endpoint:
         return gist(Exception(self._scrubbed(error.message)))
 
     def _stopped(self, problem: str) -> InputError:
-        """Requests in flight are left to finish, since they may have been paid for."""
+        """Stop new requests, and return the error. Those in flight finish, as they may be paid for."""
         self._stop = InputError(self._scrubbed(f"{self.model} at {self.address}: {problem}"))
         return self._stop
 
@@ -113,8 +113,12 @@ class Endpoint:
         for future in list(self._flying):
             future.cancel()
 
+    def resume(self) -> None:
+        """Take requests again, once the threads that were stopped have ended."""
+        self._stop = None
+
     def _send(self, body: dict[str, Any]) -> bytes:
-        """The client's own time-out is for each read, and so never ends a reply that trickles."""
+        """Send one request with a total time-out. The client's own never ends a reply that trickles."""
         sending = asyncio.wait_for(self._create(**body), self.timeout)
         future = asyncio.run_coroutine_threadsafe(sending, _loop(os.getpid()))
         self._flying.add(future)
@@ -127,7 +131,7 @@ class Endpoint:
             self._flying.discard(future)
 
     def _refuses_parameter(self, error: openai.APIStatusError, request: Request, sent: set[str]) -> bool:
-        """If so, it is left out from now on."""
+        """Whether the server refuses a parameter that was sent. If so, it is left out from now on."""
         named = refused_parameters(error.response.text) & sent
         if not (named or self._answered) and error.status_code in (400, 422):
             named = {"response_format"} & sent  # some servers don't say what they refuse

@@ -83,5 +83,5 @@ class ChatJudge:
         return self._verdict(Question("which_half", excerpt, self.cutter.settings.ask_reason))
 
     def why(self, excerpt: Excerpt, step: int) -> Reply:
-        """What is wrong in a step that another judge chose."""
+        """Say what is wrong in a step that another judge chose."""
         return self._ask(Question("why", excerpt, True, step))

@@ -51,9 +51,9 @@ class Ledger:
         logger.info(
             "Wrote %s to %s, and sent nothing.%s Run the batch, then this command with --replies FILE in "
             "place of --batch.",
-            f"{count:,} request{'s' * (count != 1)}",
+            "1 request" if count == 1 else f"{count:,} requests",
             listed(list(map(str, paths))),
-            f" Another {self.answered:,} have a reply already." * bool(self.answered),
+            f" Another {self.answered:,} have a reply already." if self.answered else "",
         )
         return paths
 
@@ -70,7 +70,8 @@ class Ledger:
             logger.warning(
                 "%d of the %d replies are to no request of this command. The model, the logs, the strategy "
                 "and the options of the prompt must be those that --batch had.",
-                *(unused, self._offered),
+                unused,
+                self._offered,
             )
         if self.replies.error and self.failures.keys() - {NO_REPLY}:
             logger.warning("The batch's first error: %s", self.replies.error)

@@ -25,7 +25,7 @@ _CHUNK_TOKENS = 2048  # bounds the attention mask, which grows with new tokens t
 
 
 def _shared(read: Ids, ids: Ids) -> int:
-    """The length of their common start. The last of `ids` must be read again for its logits."""
+    """Return the length of their common start, without the last of `ids`, whose logits are needed."""
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(read, ids[:-1], strict=False)))
 
 
@@ -46,7 +46,7 @@ class LocalResponder:
         return bool(recurrent_layers(self.model.config))
 
     def _rewind(self, ids: Ids) -> None:
-        """A recurrent state can't be cropped. It goes back to the end of the prompt, or else to nothing."""
+        """Take a recurrent cache, which can't be cropped, back to the prompt's end or else to nothing."""
         if self._cached and _shared(self._cached, ids) == len(self._cached):
             return
         if self._prompt and _shared(self._prompt[0], ids) == len(self._prompt[0]):
@@ -56,7 +56,7 @@ class LocalResponder:
 
     @torch.no_grad()
     def next_logits(self, ids: Ids) -> Tensor:
-        """[vocabulary]. Only what follows a start that is already in a key-value cache is read."""
+        """Return the next token's logits. What the key-value cache already holds is not read again."""
         if self._recurrent:
             self._rewind(ids)
         shared, held = _shared(self._cached, ids), len(self._cached)
@@ -73,7 +73,7 @@ class LocalResponder:
         return logits
 
     def probabilities(self, prefix: Ids, options: Sequence[Ids]) -> list[float]:
-        """Each option's probability under decoding that is held to the options. Only a fork costs a pass."""
+        """Return each option's probability when the model may write only one of the options."""
         if len(options) == 1:
             return [1.0]
         tokens = sorted({option[0] for option in options if option})
@@ -94,7 +94,7 @@ class LocalResponder:
         return result
 
     def _line(self, prefix: Ids) -> str | None:
-        """The greedy continuation, up to the end of its line."""
+        """Return the greedy continuation, up to the end of its line."""
         tokenizer, written = self.cutter.tokenizer, list[int]()
         ends = set(tokenizer.all_special_ids)
         while (
@@ -109,7 +109,7 @@ class LocalResponder:
         return str(tokenizer.decode(written)).strip().partition("\n")[0].strip() or None
 
     def _thought(self, prompt: Ids) -> Ids:
-        """The greedy thought, closed for the model if it stops or runs out of tokens first."""
+        """Let the model think greedily. Its thought is closed for it if it stops or runs out of tokens."""
         tokenizer, marks, written = self.cutter.tokenizer, markup(self.cutter), list[int]()
         ends, most = set(tokenizer.all_special_ids), self.cutter.settings.thinking_tokens
         while len(written) < most:

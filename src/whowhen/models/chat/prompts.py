@@ -52,7 +52,7 @@ class Question:
 
     @property
     def words(self) -> tuple[str, ...]:
-        """The answers of a question that has two. The first means yes."""
+        """Return the two answers of a question that has two. The first means yes."""
         return {"is_error": ("Yes", "No"), "which_half": ("First", "Second")}.get(self.kind, ())
 
     def text(self) -> str:
@@ -85,17 +85,17 @@ class Question:
         return range(self.excerpt.start, self.excerpt.end + 1)
 
     def options(self) -> list[str]:
-        """How each possible answer starts."""
+        """Return how each possible answer starts."""
         return [f"Answer: {word}" for word in self.words] or [f"Step: {n}" for n in self.named_steps()]
 
     def needs_reason(self, option: int) -> bool:
-        """Only an answer that ends a search is worth a reason."""
+        """Whether this answer gets a reason. Only one that ends a search does."""
         if self.kind == "which_half":
             return self.with_reason and len(self._halves[option]) == 1
         return self.with_reason and (self.kind != "is_error" or option == 0)
 
     def answer(self, option: int, cutter: Cutter) -> str:
-        """An answer up to its reason."""
+        """Return an answer's text, up to its reason."""
         if self.words:
             return self.options()[option]
         step = self.excerpt.steps[self.named_steps()[option] - self.excerpt.start]
@@ -111,7 +111,7 @@ class Prompt:
 
 
 def answer_tokens(settings: InputSettings) -> int:
-    """Room for all that a local model writes."""
+    """Return the most tokens that a local model may write in one answer."""
     return settings.thinking_tokens + settings.reason_tokens + 48
 
 
@@ -136,7 +136,7 @@ def _messages(log: str, question: Question, template: str | None) -> Messages:
 
 
 def _ceilings(question: Question, most: int) -> list[int]:
-    """Ascending. A walk gets few of them, because each change of ceiling loses its cached prefix."""
+    """Return the step lengths to try, ascending. A walk gets few, as each change loses its cached prefix."""
     ratio, ceilings = 2.0 if question.kind == "is_error" else 1.1, [min(FEWEST_TOKENS, most)]
     while ceilings[-1] < most:
         ceilings.append(min(most, max(ceilings[-1] + 1, int(ceilings[-1] * ratio))))
@@ -144,7 +144,7 @@ def _ceilings(question: Question, most: int) -> list[int]:
 
 
 def _weights(scores: Sequence[float]) -> list[float]:
-    """Each step's part of the ceiling. A suspect's neighbours show what it saw and what it caused."""
+    """Return each step's share of the ceiling. A suspect's neighbours get more too, as its context."""
     shares = [0.0, *as_probabilities(scores), 0.0]
     near = [
         max(own, before / 4, after / 4)
@@ -157,7 +157,7 @@ def _weights(scores: Sequence[float]) -> list[float]:
 def prompt_for(
     question: Question, cutter: Cutter, budget: int | None = None, suspicion: Suspicion | None = None
 ) -> Prompt:
-    """A prompt within the budget. If need be, one ceiling lowers the longest steps; none is dropped.
+    """Return a prompt within the budget. If need be, the longest steps are cut, but none is dropped.
 
     With `suspicion`, the ceiling is lower for the steps that it scores low.
     """

@@ -61,7 +61,7 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 
 def response_format(with_reason: bool) -> dict[str, Any]:
-    """It sets no bounds, because several servers refuse those keywords."""
+    """Return a ranking's JSON schema. It sets no bounds, because several servers refuse those keywords."""
     candidate = _object(step={"type": "integer"}, probability={"type": "number"})
     schema = _object(
         candidates={"type": "array", "items": candidate},
@@ -107,7 +107,7 @@ def _candidates(pairs: list[tuple[int | None, float | None]], steps: range) -> C
 
 
 def read_ranking(reply: str, steps: range) -> Ranking | None:
-    """None for a reply that holds no ranking. Of several, the last counts."""
+    """Return the last ranking in a reply, or None if it holds none."""
     text = re.sub(r",(\s*[\]}])(?=\s*(?:[\]},`]|$))", r"\1", without_thinking(reply))  # trailing commas
     objects = [_lowered(value) for value in json_values(text) if isinstance(value, dict)]
     found = next((own for own in reversed(objects) if isinstance(own.get("candidates"), list)), None)

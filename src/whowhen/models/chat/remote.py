@@ -140,7 +140,9 @@ class RemoteResponder:
             logger.warning(
                 "%s: the server read %d tokens of a prompt of at least %d, so it cuts prompts short. Raise "
                 "its context length (OLLAMA_CONTEXT_LENGTH for Ollama), or lower --prompt-tokens.",
-                *(self.remote.model, read, sent),
+                self.remote.model,
+                read,
+                sent,
             )
         if read >= _SMALLEST_WINDOW:
             raise TooLong(share=min(2 / 3, 0.75 * read / sent), spent=completion.tokens)
@@ -156,7 +158,7 @@ class RemoteResponder:
         self.ledger.count(completion)
         return replace(
             _read(question, completion),
-            tokens=completion.tokens or len(prompt.ids) * completion.paid,
+            tokens=completion.tokens or (len(prompt.ids) if completion.paid else 0),
             reply_tokens=completion.reply_tokens if completion.paid else 0,
             shortened=self._was_cut(prompt, completion),
         )

@@ -47,12 +47,12 @@ _RUNNER_UP = re.compile(
 
 
 def without_thinking(reply: str) -> str:
-    """A template may have opened the block, and a reply that ran out of tokens never closes it."""
+    """Remove the model's thought. A template may have opened it, and a cut reply never closes it."""
     return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
 
 
 def json_values(text: str) -> Iterator[Any]:
-    """The outermost objects, and lists of objects, that are whole."""
+    """Yield the outermost objects, and lists of objects, that are whole."""
     end = 0
     for opening in islice(re.finditer(r'(?:\[\s*)?\{\s*"', text), 1000):
         if opening.start() >= end:
@@ -92,7 +92,7 @@ def _plain(reply: str) -> str:
 
 
 def _values(reply: str, field: str) -> list[str]:
-    """A field's values, the last first: a model that corrects itself means what it says last."""
+    """Return a field's values, the last first, because a model may correct itself."""
     text = _plain(reply)
     # Lines outrank JSON, which a reply may only be quoting from the log.
     for pairs in (
@@ -108,7 +108,7 @@ def _values(reply: str, field: str) -> list[str]:
 
 
 def settled_part(cut_reply: str) -> str:
-    """Of a reply that ran out of tokens, the finished lines, if they state an answer."""
+    """Return the finished lines of a reply that ran out of tokens, if they state an answer."""
     lines = without_thinking(cut_reply).rpartition("\n")[0]
     return lines if _values(lines, "step") or _values(lines, "answer") else ""
 
@@ -123,7 +123,7 @@ def _one_number(text: str) -> int | None:
 
 
 def stated_number(value: object) -> int | None:
-    """A step's number as JSON may hold it: 4, 4.0, "4" or "Step 4"."""
+    """Read a step's number as JSON may hold it: 4, 4.0, "4" or "Step 4"."""
     return _one_number(str(value)) if isinstance(value, str | int | float) else None
 
 
@@ -137,7 +137,7 @@ def probability_of(fields: Mapping[str, Any]) -> float | None:
 
 
 def _likeliest_object(reply: str) -> str | None:
-    """Of the last JSON value, if it lists candidates. What it says beside the list is kept."""
+    """Return the best candidate if the last JSON value lists some, with the fields beside the list."""
     value: Any = [[], *json_values(reply)][-1]
     outer = value if isinstance(value, dict) else {"": value}
     for items in outer.values():
@@ -154,7 +154,7 @@ def _chance(text: str) -> float | None:
 
 
 def leading_candidate(reply: str) -> str:
-    """Of a reply that lists several steps, the part about its favourite. Any other is left as it is."""
+    """Return the part about the best step if a reply lists several, or else the whole reply."""
     text = _plain(reply)
     if not any(re.fullmatch(_KEYS["step"], key, re.IGNORECASE) for key, _ in _line_fields(text)):
         if likeliest := _likeliest_object(without_thinking(reply)):
@@ -177,7 +177,7 @@ def leading_candidate(reply: str) -> str:
 
 
 def stated_step(reply: str) -> int | None:
-    """The number under a `Step:` key."""
+    """Return the number under a `Step:` key."""
     numbered = (line for line in map(_first_line, _values(reply, "step")) if _NUMBER.match(line))
     return _one_number(next(numbered, ""))
 
@@ -193,7 +193,7 @@ def read_step(reply: str) -> int | None:
 
 
 def read_agent(reply: str, steps: Sequence[Step]) -> str | None:
-    """The agent in the log's own spelling, or as written if the log has none like it."""
+    """Return the agent in the log's own spelling, or as written if the log has none like it."""
     for value in _values(reply, "agent"):
         written = _first_line(value).strip("\"'[]()<>.,;: ")
         agents = sorted({step.agent for step in steps}, key=lambda agent: (-len(agent), agent))
@@ -206,9 +206,9 @@ def read_agent(reply: str, steps: Sequence[Step]) -> str | None:
 
 
 def read_word(reply: str, words: Sequence[str]) -> int | None:
-    """Which of two words the reply settles on."""
+    """Return which of two words the reply settles on."""
     first, second = words
-    spellings = {first: "|true" * (first == "Yes"), second: "|false" * (second == "No")}
+    spellings = {first: "|true" if first == "Yes" else "", second: "|false" if second == "No" else ""}
     text = _plain(reply)
     stated = _values(reply, "answer")
     # Unlabelled, "No" must stand alone: "No doubt it is" means yes.

@@ -45,12 +45,14 @@ def _markup(template: str) -> Markup:
 
 
 def _ending(turn: str, marks: Markup, thinks: bool) -> str:
-    """What the start of the model's turn still lacks."""
+    """Return what the start of the model's turn still lacks."""
     is_open = marks.start in turn.rpartition(marks.end)[2]
+    if thinks and is_open:
+        return ""
     if thinks:
-        return "" if is_open else marks.start + "\n" * (marks is _THINK)
+        return f"{marks.start}\n" if marks is _THINK else marks.start
     if is_open:
-        return "\n" * (not turn.endswith("\n")) + marks.closing
+        return marks.closing if turn.endswith("\n") else f"\n{marks.closing}"
     return "" if turn.endswith(marks.answer) else marks.answer
 
 

@@ -10,7 +10,7 @@ from whowhen.strategies import MOST_CANDIDATES
 
 
 def _mean_ranking(votes: Sequence[Answer], question: Question) -> Answer:
-    """Nothing went wrong only if most samples say so."""
+    """Average the samples' rankings. The result is that nothing went wrong only if most say so."""
     rankings = [vote for vote in votes if vote.candidates]
     if 2 * len(rankings) < len(votes):
         return next(vote for vote in votes if not vote.candidates)
@@ -28,7 +28,7 @@ def _mean_ranking(votes: Sequence[Answer], question: Question) -> Answer:
 
 
 def _majority(votes: Sequence[Answer], question: Question) -> Answer:
-    """A tie goes to the earlier sample."""
+    """Return the commonest answer. A tie goes to the earlier sample."""
     counts = Counter(vote.option for vote in votes)
     winner = max(votes, key=lambda vote: counts[vote.option])
     shares = [counts[option] / len(votes) for option in range(len(question.options()))]
@@ -36,7 +36,7 @@ def _majority(votes: Sequence[Answer], question: Question) -> Answer:
 
 
 def voted(samples: Sequence[Answer], question: Question) -> Answer:
-    """A sample without a valid answer has no vote."""
+    """Join several samples into one answer. A sample without a valid answer has no vote."""
     if len(samples) == 1:
         return samples[0]
     options = range(len(question.options()))

@@ -18,7 +18,7 @@ _TRIVIAL = 3  # a step with no more content words than this says nothing of its 
 
 
 def _keeping(kept: str, other_scripts: bool) -> bytes:
-    """A table that lowers letters and blanks what isn't kept. On bytes that is ten times a regex's speed."""
+    """Return a table that lowers letters and blanks the rest. It is ten times as fast as a regex."""
     return bytes(
         ord(chr(code).lower()) if chr(code) in kept else code if other_scripts and code > 127 else 32
         for code in range(256)
@@ -42,7 +42,7 @@ _STATED = re.compile(r"[Aa](?<![\w\"/].)(?i:nswer(?:[* ]{0,3}[:=>]| is\b))\W{0,9
 
 
 def spaced(text: str) -> bytes:
-    """The text's words in lower case, with nothing but spaces between them."""
+    """Return the text's words in lower case, with nothing but spaces between them."""
     raw = text.encode(errors="replace")
     return (raw if text.isascii() else _TYPOGRAPHY.sub(b" ", raw)).translate(_LETTERS)
 
@@ -52,7 +52,7 @@ def words_of(text: str) -> Words:
 
 
 def numbers_of(text: str) -> Words:
-    """With 1,200.50 and 1200.5 as one. A single digit is more often a list's counter than a value."""
+    """Return a text's numbers, with 1,200.50 and 1200.5 as one. Single digits, often counters, are out."""
     found = set()
     for run in set(text.encode(errors="replace").translate(_DIGITS).split()):
         if len(run := run.strip(b".,")) > 1:
@@ -77,7 +77,7 @@ def _ends_blank(text: str) -> bool:
 
 
 def _writes(tool: str) -> bool:
-    """After `get`, a word such as `post` is a noun, unless the name joins two verbs."""
+    """Whether a tool's name says that it changes something. In `get_post`, `post` is only a noun."""
     words = spaced(_CASE_CHANGE.sub(" ", tool)).split()[:3]
     if not {b"and", b"or"}.intersection(words):
         words = list(takewhile(lambda word: word not in wording.READING, words))
@@ -85,7 +85,7 @@ def _writes(tool: str) -> bool:
 
 
 def _fresh(steps: Iterable[Step]) -> Iterator[str]:
-    """Each step's text. A long result or prompt is without the lines that it repeats, such as a history."""
+    """Yield each step's text. A long result or prompt loses the lines that it repeats, such as a history."""
     seen: set[str] = set()
     for step in steps:
         lines = step.content.splitlines()
@@ -193,7 +193,7 @@ class Facts:
             turn.before = earlier if turn.number - earlier.number <= 3 else None
 
     def after(self, turn: Turn) -> Turn | None:
-        """The next step after its results."""
+        """Return the next step after this one's results."""
         place = turn.number - self.excerpt.start + len(turn.results) + 1
         return self.turns[place] if place < len(self.turns) else None
 

@@ -15,7 +15,7 @@ _TYPICAL = 0.25  # of a system's tasks, for a trait to belong to its profile
 
 
 def traits(steps: Sequence[Step]) -> set[str]:
-    """As hashes, so that a stored profile holds no text of a log."""
+    """Return a run's traits as hashes, so that a stored profile holds no text of a log."""
     found = {f"{a.kind} then {b.kind}" for a, b in pairwise(steps)}
     for step in steps:
         words = spaced(step.content[:60]).split()[:_OPENING]
@@ -30,7 +30,7 @@ class Profile(BaseModel):
 
     @classmethod
     def of(cls, runs: Sequence[tuple[str, set[str]]]) -> "Profile":
-        """From each run's task and traits."""
+        """Make a profile from each run's task and traits."""
         runs_of, shares = Counter(task for task, _ in runs), defaultdict[str, float](float)
         for task, own in runs:
             for trait in own:
@@ -41,7 +41,7 @@ class Profile(BaseModel):
         )
 
     def likeness(self, own: set[str]) -> float:
-        """How much of what is typical the run has, from 0 to 1. What nearly every run has counts most."""
+        """Return how typical a run is, from 0 to 1. Traits that nearly every run has count most."""
         total = sum(share**2 for share in self.shares.values())
         return sum(share**2 for trait, share in self.shares.items() if trait in own) / total if total else 0.0
 

@@ -213,7 +213,7 @@ def drops_constraint(log: Facts) -> Marks:
 
 
 def own_work(log: Facts) -> Marks:
-    """All but a bare look-up that worked, which seldom harms."""
+    """Mark each agent's turn, except a bare look-up that worked, which seldom harms."""
     for turn in log.own:
         if not turn.acts or turn.writing_tools or turn.runs_code or turn.bad_results:
             yield Mark(turn)

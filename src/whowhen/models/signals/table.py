@@ -83,13 +83,13 @@ _WITH_DIGITS = re.compile(r"[$€£#]?\d+(?:[.,]\d+)*%?")
 
 
 def softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
-    """Importing scipy's would take longer than the whole answer."""
+    """Return the softmax. Importing scipy's would take longer than the whole answer."""
     shares = np.exp(logits.astype(np.float64) - logits.max())
     return np.asarray(shares / shares.sum())
 
 
 def _as_written(values: set[bytes], text: str) -> list[str]:
-    """A few of these numbers, or else of these words, as the text spells them."""
+    """Return a few of these numbers, or else of these words, as the text spells them."""
     found: dict[str, None] = {}
     if any(value[:1].isdigit() for value in values):
         for match in _WITH_DIGITS.finditer(text):
@@ -130,7 +130,7 @@ def _is_guessed(mark: Mark) -> bool:
 
 
 def named_values(signal: str, sentence: str) -> list[str]:
-    """The numbers, words and tools that `_found` put into a signal's sentence."""
+    """Return the numbers, words and tools that `_found` put into a signal's sentence."""
     wording = next((text for own, text in SIGNALS.items() if own.__name__ == signal), "")
     before, slot, after = map(re.escape, wording.partition("{}"))
     found = slot and re.fullmatch(rf"Step \d+ {before}(.+){after}\.", sentence, re.DOTALL)

@@ -8,7 +8,7 @@ def _words(text: str) -> frozenset[bytes]:
 
 
 def _phrases(text: str) -> Phrases:
-    """As they stand in a step's spaced words, where "can't" is "can t"."""
+    """Return the phrases as they stand in a step's spaced words, where "can't" is "can t"."""
     return frozenset((phrase.strip().encode(), _words(phrase)) for phrase in text.split(","))
 
 
