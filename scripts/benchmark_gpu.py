@@ -38,6 +38,7 @@ from transformers import (
 
 from whowhen.models.backbone.decoder import Backbone
 from whowhen.models.backbone.kernels import use_fused_attention
+from whowhen.models.backbone.lora import import_bitsandbytes
 from whowhen.models.backbone.packing import packed_attention
 from whowhen.models.backbone.state_cache import StateCache
 from whowhen.models.head import Head, Term, Weights
@@ -95,6 +96,7 @@ def _model(auto_class: Any, shape: dict[str, int], layers: int, tuned: int, devi
     lora = LoraConfig(
         **LORA, layers_to_transform=list(range(layers - tuned, layers)), layers_pattern="layers"
     )
+    import_bitsandbytes()  # first, or PEFT imports it, and it then fetches code from the Hub
     model = get_peft_model(base, lora)
     model.activation_checkpointing_enable()
     return model.train()

@@ -31,7 +31,7 @@ def cost(model: whowhen.Model, log: whowhen.Trajectory) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default="who-and-when")
-    parser.add_argument("--model", default="classifier-cpu")
+    parser.add_argument("--model", default="general")
     arguments = parser.parse_args()
     short, *others = sorted(whowhen.read_logs(arguments.data), key=lambda log: (-len(log.steps), log.id))
     steps = tuple(step for log in others for step in log.steps)[: 10 * len(short.steps)]
