@@ -186,7 +186,9 @@ def find_patterns(
         raise TypeError(f"a loaded Model takes no {others[0]}. Pass the model's name")
     answers = finding.answers_for(model, logs, model.strategies([strategy]))
     given.ledger.settle(strict=False)
-    return finding.masked_patterns(logs, answers, values, given.masking)
+    report = finding.masked_patterns(logs, answers, values, given.masking)
+    finding.warn_of_caveats(report)
+    return report.patterns
 
 
 def train(

@@ -6,6 +6,7 @@ import pytest
 from whowhen import Attribution, Evidence, InputError, Label, Step, Trajectory
 from whowhen.reports.patterns import Count, group_failures
 from whowhen.reports.patterns.changes import changes
+from whowhen.reports.patterns.values import values_of
 
 PLAIN = (Step("Planner", "Look the order up first."), Step("Clerk", "The parcel has left the depot."))
 
@@ -23,8 +24,12 @@ def called(tool, result, text=""):
     return [Step("Clerk", f"{text}\n{tool}({{}})"), Step("Clerk", result, f"tool {tool}")]
 
 
+def grouped(logs, answers, by=None, newest=None):
+    return group_failures(logs, answers, by and values_of(logs, by, newest)).patterns
+
+
 def only(log, answers=None):
-    (pattern,) = group_failures([log], answers or {})
+    (pattern,) = grouped([log], answers or {})
     return pattern
 
 
@@ -36,7 +41,7 @@ def test_a_label_outranks_an_answer_and_a_persons_comes_first():
         run("d", label=Label("PLANNER", 0, "It planned badly.", fault="bad_plan")),
     ]
     answers = answer(logs[1], 0, fault="bad_plan", scores=(0.9, 0.1)) | answer(logs[3], 1, scores=(0, 1))
-    (pattern,) = group_failures(logs, answers)
+    (pattern,) = grouped(logs, answers)
     assert (pattern.agent, pattern.runs, pattern.uncertain) == ("Planner", ("a", "b", "c", "d"), ("a",))
     assert [(own.id, own.decided_by, own.score) for own in pattern.examples] == [
         ("d", "person", None),
@@ -112,8 +117,12 @@ def test_a_description_says_when_its_kind_is_a_guess():
 
 
 def test_runs_without_an_answer_share_a_pattern_and_successful_ones_have_none():
-    logs = [run("a"), run("b", succeeded=False), run("c", succeeded=True, label=Label("Clerk", 1))]
-    (pattern,) = group_failures(logs, answer(logs[0], None, cause="it timed out"))
+    logs = [
+        run("a", succeeded=False),
+        run("b", succeeded=False),
+        run("c", succeeded=True, label=Label("Clerk", 1)),
+    ]
+    (pattern,) = grouped(logs, answer(logs[0], None, cause="it timed out"))
     assert (pattern.agent, pattern.fault, pattern.share) == (None, "other", 1)
     assert pattern.runs == pattern.uncertain == ("a", "b")
     assert pattern.examples[0].reason == "it timed out"
@@ -139,14 +148,15 @@ def test_a_reworded_error_is_the_same_pattern_and_no_rise():
         for release, error in errors.items()
         for n in range(30)
     ]
-    (pattern,) = group_failures(logs, {}, "release")
+    logs += [run(release, succeeded=True, meta={"release": release}) for release in errors]
+    (pattern,) = grouped(logs, {}, "release")
     assert (len(pattern.runs), pattern.changed) == (60, False)
 
 
 def table(values, by="release", starts=None, **more):
     logs = [run(n, meta={} if own is None else {"Release": own}) for n, own in enumerate(values)]
     logs = [replace(log, started=start) for log, start in zip(logs, starts, strict=True)] if starts else logs
-    return [(value, own.total) for value, own in group_failures(logs, {}, by, **more)[0].by.items()]
+    return [(value, own.total) for value, own in grouped(logs, {}, by, **more)[0].by.items()]
 
 
 def test_values_are_in_natural_order_however_they_are_written():
@@ -190,16 +200,83 @@ def change(counts, totals=None, others=()):
         ([4, 40], ("rise", "b", True)),
         ([40, 4], ("fall", "b", True)),
         ([4, 40, 4], ("fall", "c", True)),
+        ([4, 120, 60], ("rise", "bc", True)),
         ([60, 60, 4, 40], ("rise", "d", True)),
         ([4, 4, 40, 42], ("rise", "cd", True)),
         ([4, 5, 50, 4, 5, 4], ("rise", "c", False)),
-        ([50, 50, 0, 50, 50, 50], ("fall", "c", False)),
+        ([50, 50, 0, 50, 50, 50], ("rise", "def", True)),
         ([10, 14, 9], None),
     ],
 )
 def test_the_latest_change_is_named(counts, expected):
     found = change(counts)
     assert (found and (found.direction, "".join(found.values), found.current)) == expected
+
+
+@pytest.mark.parametrize(
+    ("counts", "totals", "rising"),
+    [
+        ([4, 60, 0], [300, 300, 6], True),
+        ([60, 4, 60, 0], [300, 300, 300, 6], True),
+        ([4, 60, 0, 0, 0], [300, 300, 2, 3, 2], True),
+        ([4, 60, 55, 1], [300, 300, 300, 100], False),
+        ([4, 60, 55, 0, 1, 0], [300, 300, 300, 30, 30, 30], False),
+    ],
+)
+def test_a_rise_lasts_until_enough_runs_show_that_it_is_over(counts, totals, rising):
+    found = change(counts, totals)
+    assert (found.rising, found.too_few) == (rising, rising)
+
+
+def newest_of(names, key="release", starts=None):
+    logs = [run(n, meta={key: name}, started=starts and starts[n]) for n, name in enumerate(names)]
+    values = values_of(logs, key)
+    return None if values.order == "none" else list(values.totals)[-1]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("1.10", "1.9"),
+        ("1.3.10", "1.2.15"),
+        ("v2.0.0", "2.0.0-rc2"),
+        ("1.10+a1", "1.9-hotfix"),
+        ("build-100", "build-099"),
+        ("24.10", "22.04"),
+        ("2026-03-02", "2026-02-28"),
+        ("20260302", "20260228"),
+        ("2026-W10", "2026-W9"),
+    ],
+)
+def test_versions_and_dates_that_begin_with_the_year_have_an_order(names):
+    assert newest_of(names) == names[0]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("3e12345", "1e54321"),
+        ("a123456", "a654321"),
+        ("main", "release-2"),
+        ("old", "new"),
+        ("28.02.2026", "02.03.2026"),
+        ("28.11.25", "10.12.25"),
+        ("12.2025", "1.2026"),
+        ("28-02-2026", "02-03-2026"),
+        ("28022026", "02032026"),
+        ("12/28/2025", "01/02/2026"),
+        ("28 Feb", "2 Mar"),
+        ("Feb 28", "Mar 2"),
+        ("1.4-before", "1.4-after"),
+    ],
+)
+def test_other_names_have_no_order(names):
+    assert newest_of(names) is None
+
+
+def test_a_hash_of_digits_has_no_order_nor_has_a_version_that_ran_out_of_turn():
+    assert newest_of(["9876543", "1234567"], "commit") is None
+    assert newest_of(["1.10", "1.9"], starts=["2027-01-01", "2027-01-02"]) is None
 
 
 def test_two_values_get_fishers_p_times_the_patterns_that_could_stand_out():
@@ -227,6 +304,7 @@ def test_false_alarms_come_in_at_most_a_twentieth_of_seeds(sizes):
     def alarm(seed):
         rng = random.Random(seed)
         logs = [rng.choices(own, weights)[0] for own in choices]
-        return any(own.changed for own in group_failures(logs, {}, "release"))
+        report = group_failures(logs, {}, values_of(logs, "release"))
+        return bool(report.summary.change) or any(own.changed for own in report.patterns)
 
     assert sum(map(alarm, range(100))) <= 5

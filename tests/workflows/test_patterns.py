@@ -60,7 +60,7 @@ def test_a_planted_regression_reaches_the_page_even_as_the_job_fails(patterns, r
     )
     risen, *steady = page["patterns"]
     assert (risen["change"]["direction"], risen["change"]["values"]) == ("rise", ["1.10"])
-    assert [own["total"] for own in risen["by"]] == [150, 150]
+    assert [own["value"] for own in risen["by"]] == ["1.9", "1.10"]
     assert [own["change"] for own in steady] == [None, None]
     refunds = [run["id"] for run in runs if "issue_refund" in json.dumps(run)]
     assert [page["runs"][place]["id"] for place in risen["runs"]] == refunds
@@ -153,29 +153,14 @@ def test_runs_whose_outcome_is_under_an_unknown_key_are_not_called_failed_in_sil
     runs = [shop_run(n, "refund", verdict=verdict) for n, verdict in enumerate(["good", "bad"])]
     for run in runs:
         del run["success"]
-    assert "all count as failed. See --outcome" in patterns(runs).ok().err
+    assert "the patterns hold only if they failed. See --outcome" in patterns(runs).ok().out
     done = patterns(runs, "--outcome", "verdict=good").ok()
-    assert "1 of 2 runs failed" in done.out and "count as failed" not in done.err
+    assert "1 of 2 runs failed" in done.out and "only if" not in done.out
 
 
 def test_the_api_takes_a_number_as_the_newest_value():
     logs = package.read_logs([shop_run(n, "refund", build=10 + n) for n in range(2)])
     assert list(package.find_patterns(logs, "evidence", by="build", newest=10)[0].by) == ["11", "10"]
-
-
-def test_what_would_mislead_is_warned_of(patterns):
-    runs = [shop_run(0, "refund", release=1), shop_run(1, "refund", release=1), shop_run(2, "refund")]
-    del runs[1]["success"]
-    done = patterns(runs, "--by", "release", "--json")
-    (row,) = done.rows()
-    assert (len(row["runs"]), row["by"], row["changed"]) == (3, {"1": {"count": 2, "total": 2}}, False)
-    for warning in (
-        "1 of 3 runs don't say whether they succeeded, and count as failed (run-1)",
-        "the rates are shares of the failures",
-        "1 of 3 runs have no release, and are left out of the comparison (run-2)",
-        "only one release",
-    ):
-        assert warning in done.err
 
 
 @pytest.mark.parametrize(
@@ -186,7 +171,7 @@ def test_what_would_mislead_is_warned_of(patterns):
         (["--fail-on-rise"], "Add --by"),
         (["--html", "."], "a folder"),
         (["--newest", "2"], "Add --by"),
-        (["--by", "region", "--fail-on-rise"], "could never fail with one region"),
+        (["--by", "region", "--fail-on-rise"], "There is only one region"),
         (["--by", "release", "--fail-on-rise", "--dry-run"], "Leave out --fail-on-rise"),
     ],
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from whowhen.masking.runs import Masking
 from whowhen.records import Attribution, Trajectory
-from whowhen.reports.patterns import Pattern
+from whowhen.reports.patterns import Report
 
 logger = logging.getLogger(__name__)
 
@@ -23,9 +23,9 @@ def write(
     logs: Sequence[Trajectory],
     answers: Sequence[Attribution | None] | None,
     masking: Masking,
-    patterns: Sequence[Pattern] | None = None,
+    report: Report | None = None,
 ) -> None:
     from whowhen.reports.page import write_page
 
-    write_page(path, logs, answers, masking, patterns=patterns)
+    write_page(path, logs, answers, masking, report=report)
     logger.info("Wrote %s", path)

@@ -20,6 +20,7 @@ from whowhen.cli.reading import readable_logs
 from whowhen.errors import InputError
 from whowhen.models.load import load
 from whowhen.reports.patterns.printing import TOP, pattern_record, patterns_text
+from whowhen.reports.patterns.summary import outcomes_of
 from whowhen.workflows import attribute as attributing
 from whowhen.workflows import patterns as finding
 from whowhen.workflows.attribute import most_cost
@@ -40,11 +41,11 @@ def patterns(
     ] = None,
     newest: Annotated[
         str | None,
-        typer.Option(metavar="VALUE", help="The newest value of --by. Default: by start time, else by name."),
+        typer.Option(metavar="VALUE", help="The newest value of --by. Default: by version or start time."),
     ] = None,
     fail_on_rise: Annotated[
         bool,
-        typer.Option("--fail-on-rise", help=f"Exit with {ROSE} if the newest value shows a pattern's rise."),
+        typer.Option("--fail-on-rise", help=f"Exit with {ROSE} if the failure rate, or a pattern's, rose."),
     ] = False,
     top: Annotated[
         int,
@@ -71,8 +72,8 @@ def patterns(
     attributing.start(loaded)
     with readable_logs(sources, reading.options()) as logs:
         values = finding.compared(logs, by, newest)
-        if fail_on_rise and values and len(values.totals) == 1:
-            raise InputError(f"--fail-on-rise could never fail with one {by}. Pass earlier runs too.")
+        if fail_on_rise and values:
+            finding.require_verdict(logs, values, options.masking)
         if flags.dry_run:
             model_flags.print_costs(most_cost(loaded, finding.unlabelled(logs), strategies))
             return
@@ -80,17 +81,21 @@ def patterns(
         options.ledger.settle()
         if flags.batch or flags.print_prompts:
             return
-        found = finding.masked_patterns(logs, answers, values, options.masking)
+        report = finding.masked_patterns(logs, answers, values, options.masking)
         if as_json:
-            for own in found:
+            finding.warn_of_caveats(report)
+            for own in report.patterns:
                 print(json.dumps(pattern_record(own)))
         else:
-            print(patterns_text(found, len(logs), by, top))
-        if html and (failed := [log for log in logs if not log.succeeded]):
-            pages.write(html, failed, [answers.get(log.id) for log in failed], options.masking, found)
+            print(patterns_text(report, top))
+        if html and (failed := outcomes_of(logs).failed):
+            pages.write(html, failed, [answers.get(log.id) for log in failed], options.masking, report)
         elif html:
             logger.warning("%s: not written, because no run failed.", html)
-    if fail_on_rise and (rising := [own for own in found if own.rising]):
-        for own in rising:
-            logger.error("Rose in the newest %s: %s", by, own.description)
+    if fail_on_rise and report.summary.rising:
+        if report.summary.change and report.summary.change.rising:
+            logger.error("Rose in the newest %s: the total failure rate.", by)
+        for own in report.patterns:
+            if own.rising:
+                logger.error("Rose in the newest %s: %s", by, own.description)
         raise typer.Exit(ROSE)

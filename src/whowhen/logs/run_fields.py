@@ -24,6 +24,7 @@ from whowhen.logs.run_facts import (
 )
 from whowhen.logs.who_and_when import ERRATA
 from whowhen.records import Injection, Label, Step, Trajectory, digest, normalised, same_agent
+from whowhen.runtime.files import WrittenFloat
 
 TASK_KEYS = ("question", "task", "problem", "query", "goal", "instruction")
 ANSWER_KEYS = (
@@ -273,6 +274,7 @@ def to_record(log: Trajectory) -> dict[str, Any]:
     """The record that reads back as the same log."""
     record = {**asdict(log), "steps": [asdict(step) for step in log.steps], "wrong_steps": [*log.wrong_steps]}
     del record["alias"], record["given"]
+    record["meta"] |= {key: own.text for key, own in log.meta.items() if isinstance(own, WrittenFloat)}
     record["agent_system"] = record.pop("system")  # in a request, `system` is the prompt
     if log.label:
         record["label"]["candidates"] = [{"step": n, "probability": p} for n, p in log.label.candidates]

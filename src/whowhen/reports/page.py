@@ -17,7 +17,7 @@ from whowhen.errors import InputError
 from whowhen.masking.runs import Masking
 from whowhen.records import Attribution, Trajectory
 from whowhen.reports.page_data import page_data
-from whowhen.reports.patterns import Pattern
+from whowhen.reports.patterns import Report
 from whowhen.runtime.files import write_bytes
 
 _SIGNATURE = b"<!doctype html>\n<!-- A whowhen page, which whowhen may replace. -->\n"
@@ -93,14 +93,14 @@ def write_page(
     answers: Sequence[Attribution | None] | None,
     masking: Masking | None = None,
     *,
-    patterns: Sequence[Pattern] | None = None,
+    report: Report | None = None,
 ) -> None:
     """`answers` has one entry a log, or is None when no model was asked.
 
-    `patterns` are about these logs, and already masked. Without them, the logs are grouped here.
+    `report` is about these logs, and already masked. Without it, the logs are grouped here.
     """
     check_page_path(path)
-    data = page_data(logs, answers or [None] * len(logs), masking or Masking(), patterns)
+    data = page_data(logs, answers or [None] * len(logs), masking or Masking(), report)
     try:
         write_bytes(path, _SIGNATURE + _render(data).encode())
     except OSError as error:

@@ -1,6 +1,7 @@
 """What the page's script is given: masked runs and patterns, with only what it shows or exports."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,8 +12,11 @@ from whowhen.models.signals.facts import Facts
 from whowhen.models.signals.table import named_values
 from whowhen.records import FAULTS, Attribution, Excerpt, Label, Trajectory, digest, same_agent
 from whowhen.reports.markup import printable
-from whowhen.reports.patterns import Pattern, group_failures
-from whowhen.reports.patterns.kinds import most_telling_first, tool_of
+from whowhen.reports.patterns import Count, Pattern, Report, Summary, group_failures
+from whowhen.reports.patterns.causes import cause_of
+from whowhen.reports.patterns.grouping import description
+from whowhen.reports.patterns.kinds import inferred_fault, most_telling_first, raised_signals, tool_of
+from whowhen.reports.patterns.summary import count_text, rates_heading
 from whowhen.reports.text import coverage, judge_note, unevident_kind
 
 _SCORES = {
@@ -80,12 +84,28 @@ def _label(label: Label, run: MaskedRun) -> dict[str, Any]:
     }
 
 
+def _unlabelled(log: Trajectory, answer: Attribution | None) -> dict[str, Any]:
+    """Return the run's cause for as long as no label names a step."""
+    cause = cause_of(replace(log, label=None), answer)
+    return {
+        "agent": _shown(cause.agent),
+        "tool": _shown(cause.tool),
+        "fault": cause.fault,
+        "guessed": cause.example.fault_inferred,
+        "step": cause.example.step,
+        "uncertain": cause.example.uncertain,
+        "reason": _shown(cause.example.reason),
+    }
+
+
 def _run(run: MaskedRun, answer: Attribution | None) -> dict[str, Any]:
     """`id`, `agents`, `label` and `given` are exported, so they stay unescaped.
 
     Labels must find the real log, so they leave out what was masked. One without an agent gets its step's.
     """
     log, real, fault = run.log, run.original, run.log.injection
+    facts = Facts(Excerpt.of(log))
+    raised = raised_signals(facts)
     unmasked = {step.agent for step in real.steps}
     lanes = {agent: lane for lane, agent in enumerate(dict.fromkeys(step.agent for step in log.steps))}
     return {
@@ -104,9 +124,10 @@ def _run(run: MaskedRun, answer: Attribution | None) -> dict[str, Any]:
                 "note": _shown(step.note),
                 "kind": unevident_kind(step),
                 "tool": _shown(tool_of(turn)),
+                "fault": inferred_fault(turn, raised[turn.number]),  # if a label gives none
                 "source": "" if step.source == str(turn.number) else _shown(step.source),
             }
-            for step, turn in zip(log.steps, Facts(Excerpt.of(log)).turns, strict=True)
+            for step, turn in zip(log.steps, facts.turns, strict=True)
         ],
         "label": log.label and _label(log.label, run),
         "given": {
@@ -117,6 +138,54 @@ def _run(run: MaskedRun, answer: Attribution | None) -> dict[str, Any]:
         "injection": fault
         and {"kind": _shown(fault.kind), "origin": _shown(fault.origin), "verified": fault.verified},
         "answer": answer and _answer(log, answer),
+        "unlabelled": _unlabelled(log, answer),
+    }
+
+
+def _rows(table: Mapping[str, Count] | None, rated: bool) -> list[dict[str, Any]]:
+    return [
+        {"value": _shown(value), "text": count_text(own, rated), "size": own.rate if rated else own.count}
+        for value, own in (table or {}).items()
+    ]
+
+
+def _comparison(own: Pattern | Summary, rated: bool) -> dict[str, Any]:
+    change = own.change
+    return {
+        "by": _rows(own.by, rated),
+        "verdict": _shown(own.verdict),
+        "change": change and asdict(change) | {"values": [_shown(value) for value in change.values]},
+    }
+
+
+def _summary(summary: Summary) -> dict[str, Any]:
+    return {
+        "runs": summary.runs,
+        "failed": summary.failed,
+        "headline": summary.headline,
+        "caveats": [_shown(caveat) for caveat in summary.caveats],
+        "key": _shown(summary.key),
+        "heading": _shown(rates_heading(summary)),
+        "ordered": summary.ordered,
+        **_comparison(summary, summary.rated),
+    }
+
+
+def _descriptions() -> dict[str, dict[str, list[str]]]:
+    """Return the wording for patterns that marks may make: for a kind that is given, and for a guess."""
+    names = {
+        "nobody": (None, None),
+        "noTool": ("{agent}", None),
+        "ownTool": ("{agent}", "{agent}"),
+        "unnamed": ("tool", "{tool}"),
+        "withTool": ("{agent}", "{tool}"),
+    }
+    return {
+        shape: {
+            fault: [f"{description(agent, tool, fault, guessed)}." for guessed in (False, True)]
+            for fault in FAULTS
+        }
+        for shape, (agent, tool) in names.items()
     }
 
 
@@ -126,7 +195,6 @@ def _pattern(pattern: Pattern, places: Mapping[str, int]) -> dict[str, Any]:
     def on_page(ids: Sequence[str]) -> list[int]:
         return [places[own] for own in ids if own in places]
 
-    change, by = pattern.change, pattern.by
     return {
         "agent": _shown(pattern.agent),
         "tool": _shown(pattern.tool),
@@ -135,8 +203,7 @@ def _pattern(pattern: Pattern, places: Mapping[str, int]) -> dict[str, Any]:
         "runs": on_page(pattern.runs),
         "uncertain": on_page(pattern.uncertain),
         "examples": on_page([example.id for example in pattern.examples]),
-        "by": by and [{"value": _shown(value), **asdict(count)} for value, count in by.items()],
-        "change": change and asdict(change) | {"values": [_shown(value) for value in change.values]},
+        **_comparison(pattern, pattern.summary.rated),
     }
 
 
@@ -144,19 +211,27 @@ def page_data(
     logs: Sequence[Trajectory],
     answers: Sequence[Attribution | None],
     masking: Masking,
-    patterns: Sequence[Pattern] | None,
+    report: Report | None,
 ) -> dict[str, Any]:
     masked = masking.apply(logs, "the page")
     answers = [answer and run.answer(answer) for run, answer in zip(masked, answers, strict=True)]
     runs = list(map(_run, masked, answers))
-    if patterns is None:
-        # Under their places, since logs from several sources may share an id.
-        logs = [replace(run.log, id=str(place)) for place, run in enumerate(masked)]
-        patterns = group_failures(logs, {str(place): own for place, own in enumerate(answers) if own})
+    if report is None:
+        # Logs from several sources may share an id.
+        uses = Counter(log.id for log in logs)
+        logs = [
+            replace(run.log, id=f"{run.log.id}#{place}") if uses[run.log.id] > 1 else run.log
+            for place, run in enumerate(masked)
+        ]
+        report = group_failures(logs, {log.id: own for log, own in zip(logs, answers, strict=True) if own})
+    for run, log in zip(runs, logs, strict=True):
+        run["value"] = _shown(report.values.get(log.id))
     places = {log.id: place for place, log in enumerate(logs)}
     return {
         "digest": digest(repr(sorted(run["digest"] for run in runs))),
         "faults": FAULTS,
         "runs": runs,
-        "patterns": [_pattern(pattern, places) for pattern in patterns],
+        "patterns": [_pattern(pattern, places) for pattern in report.patterns],
+        "summary": _summary(report.summary),
+        "descriptions": _descriptions(),
     }

@@ -67,6 +67,23 @@ def _unreadable(error: Exception, name: Path | str, first_line: int, cure: str, 
     )
 
 
+class WrittenFloat(float):
+    """A number whose text in the file says more than its value: the release 1.10 is not 1.1."""
+
+    text: str
+
+
+def _float(text: str) -> float:
+    if not text.endswith("0") or text.endswith(".0"):
+        return float(text)
+    number = WrittenFloat(text)
+    number.text = text
+    return number
+
+
+DECODER = json.JSONDecoder(parse_float=_float)
+
+
 def _parse(text: str, path: Path, first_line: int = 1, cure: str = _REPAIR) -> Any:
     try:
         return json.loads(text)
@@ -114,11 +131,11 @@ def read_documents(path: Path | None, name: str) -> Iterator[tuple[int, Any]]:
 
 
 def values_in(text: str, name: str, line: int = 1) -> Iterator[tuple[int, Any]]:
-    decoder, start, end = json.JSONDecoder(), 0, 0
+    start, end = 0, 0
     while found := _NEXT_VALUE.search(text, end):
         line, start = line + text.count("\n", start, found.start()), found.start()
         try:
-            value, end = decoder.raw_decode(text, start)
+            value, end = DECODER.raw_decode(text, start)
             if too_deep(value):
                 raise RecursionError
         except (RecursionError, ValueError) as error:

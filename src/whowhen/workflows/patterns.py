@@ -9,7 +9,8 @@ from whowhen.errors import InputError, listed
 from whowhen.masking.runs import MaskedRun, Masking
 from whowhen.models.model import Model
 from whowhen.records import Attribution, Trajectory
-from whowhen.reports.patterns import Pattern, group_failures, needs_answer
+from whowhen.reports.patterns import Report, group_failures
+from whowhen.reports.patterns.summary import obstacle, outcomes_of
 from whowhen.reports.patterns.values import Values, values_of
 from whowhen.runtime.progress import progress
 from whowhen.workflows.attribute import attribute
@@ -18,44 +19,27 @@ logger = logging.getLogger(__name__)
 
 
 def compared(logs: Sequence[Trajectory], by: str | None, newest: str | None) -> Values | None:
-    """Return each run's value of the key `by`, and warn of whatever would make the rates mislead."""
+    """Return the runs' values under `by`. Bad flags are refused here, before any model is asked."""
     if by is None and newest is not None:
         raise InputError("--newest names a value of the key in --by. Add --by, or leave it out.")
-    values = None if by is None else values_of(logs, by, newest)
-    unknown = [log.id for log in logs if log.succeeded is None and not (log.label or log.blamed)]
-    if unknown and any(log.succeeded is not None for log in logs):
-        logger.warning(
-            "%d of %d runs don't say whether they succeeded, and count as failed (%s).",
-            len(unknown),
-            len(logs),
-            listed(unknown),
+    return None if by is None else values_of(logs, by, newest)
+
+
+def require_verdict(logs: Sequence[Trajectory], values: Values, masking: Masking) -> None:
+    """Refuse a --fail-on-rise that would pass whatever had happened."""
+    if why_not := obstacle(outcomes_of(logs), values):
+        raise InputError(f"--fail-on-rise has no rates to compare. {why_not}")
+    if values.order == "none":
+        known = listed(list(_masked_values(values, masking).values()), 30)
+        raise InputError(
+            f"--fail-on-rise: the versions and start times don't settle which {values.key} is the newest. "
+            f"Pass --newest with one of: {known}."
         )
-    if values is None:
-        if len(unknown) == len(logs):
-            logger.warning("No run says whether it succeeded, so all count as failed. See --outcome.")
-        return None
-    if not any(log.succeeded for log in logs if log.id in values.of):
-        logger.warning(
-            "No run with a %s is marked successful, so the rates are shares of the failures, and one "
-            "pattern's fall is another's rise. Pass the successful runs too, with --outcome if needed.",
-            by,
-        )
-    if without := [log.id for log in logs if log.id not in values.of]:
-        logger.warning(
-            "%d of %d runs have no %s, and are left out of the comparison (%s).",
-            len(without),
-            len(logs),
-            by,
-            listed(without),
-        )
-    if len(values.totals) == 1:
-        logger.warning("There is only one %s, so nothing is compared.", by)
-    return values
 
 
 def unlabelled(logs: Sequence[Trajectory]) -> list[Trajectory]:
     """Return the runs to ask a model about."""
-    return list(filter(needs_answer, logs))
+    return [log for log in outcomes_of(logs).failed if log.label is None]
 
 
 def answers_for(
@@ -77,15 +61,23 @@ def _masked_values(values: Values, masking: Masking) -> dict[str, str]:
 
 def masked_patterns(
     logs: Sequence[Trajectory], answers: dict[str, Attribution], values: Values | None, masking: Masking
-) -> list[Pattern]:
+) -> Report:
     """Mask the runs, then group them. Otherwise a secret could be cut in half or end up in a pattern."""
-    runs = masking.apply([log for log in logs if not log.succeeded], "the patterns")
+    runs = masking.apply(outcomes_of(logs).failed, "the patterns")
     answers = {run.log.id: run.answer(answers[run.log.id]) for run in runs if run.log.id in answers}
-    logs = [*(run.log for run in runs), *(log for log in logs if log.succeeded)]
+    masked = {run.log.id: run.log for run in runs}
+    logs = [masked.get(log.id, log) for log in logs]
     if unanswered := [run for run, answer in answers.items() if answer.step is None]:
         logger.warning("The model named no step in %d runs (%s).", len(unanswered), listed(unanswered))
     if values is None:
         return group_failures(logs, answers)
     shown = _masked_values(values, masking)
-    logs = [replace(log, meta={values.key: shown.get(values.of.get(log.id, ""), "")}) for log in logs]
-    return group_failures(logs, answers, values.key, newest=list(shown.values())[-1])
+    of = {run: shown[value] for run, value in values.of.items()}
+    totals = {shown[value]: total for value, total in values.totals.items()}
+    return group_failures(logs, answers, replace(values, of=of, totals=totals))
+
+
+def warn_of_caveats(report: Report) -> None:
+    """For records, which a program may read without looking at their `summary`, and which may be none."""
+    for caveat in report.summary.caveats:
+        logger.warning("%s", caveat)

@@ -8,7 +8,8 @@ from support import whowhen, write_rows
 
 
 def test_the_page_opens_on_the_patterns_and_each_leads_to_its_runs(tab, show):
-    logs = [log("a"), log("b"), log("c"), log("d", label=TAUGHT), log("fine", succeeded=True)]
+    logs = [log(name, succeeded=False) for name in "abc"]
+    logs += [log("d", label=TAUGHT, succeeded=False), log("fine", succeeded=True)]
     answers = [
         answer(logs[0], 0, fault="bad_plan"),
         answer(logs[1], 4, 0.3, fault="wrong_fact"),
@@ -44,7 +45,7 @@ def test_the_tallies_the_patterns_and_the_tick_follow_the_marks(tab, show):
     assert texts(tab, ".run-summary") == ["✓ Step 2 · Checker", "✓ Step 1 · Coder", "Step 1 · Coder"]
     assert texts(tab, "#blamed .tally") == ["Coder 2 67%", "Checker 1 33%"]
     assert texts(tab, "#kinds .tally") == ["Wrong fact 2 67%", "Stopped early 1 33%"]
-    assert texts(tab, ".pattern h3")[1].startswith("Checker: gave up")
+    assert texts(tab, ".pattern h3")[1].startswith("Checker gave up")
     tab.click("#blamed .tally")
     assert listed(tab) == ["b", "c"]
 
@@ -64,23 +65,26 @@ def test_a_planted_regression_comes_first_with_its_counts(tab, tmp_path):
     rows = compared(tab, tmp_path, shop_runs({"1.9": STEADY | {"lookup": 0.3}, "1.10": rates}))
     (rose,) = [row for row in rows if row["changed"]]
     assert rose["tool"] == "issue_refund" and rose is not rows[0]
-    expect(tab.locator("#overview-note")).to_have_text("1 pattern changed beyond noise.")
+    expect(tab.locator("#comparison")).to_contain_text("1 pattern changed beyond noise.")
     card = tab.locator(".pattern").first
     expect(card.locator("h3")).to_have_text(rose["description"])
-    expect(card.locator(".change")).to_contain_text("Rose in 1.10")
-    expect(tab.locator(".change")).to_have_count(1)
+    expect(card.locator(".change")).to_contain_text("It rose in 1.10")
+    expect(tab.locator(".pattern .change")).to_have_count(1)
     for release, own in rose["by"].items():
-        expect(card.locator(".rate", has_text=release)).to_contain_text(f"({own['count']} of {own['total']})")
+        expect(card.locator(".rate", has_text=release)).to_contain_text(f"{own['count']} of {own['total']}")
     card.locator("h3 button").click()
     assert sorted(listed(tab)) == sorted(rose["runs"])
     press(tab, "g", "m", "p")
-    expect(tab.locator("#overview-note")).to_contain_text("from before your marks moved 1 run")
+    expect(tab.locator("#comparison")).to_contain_text("Your marks moved 1 run")
 
 
 def test_releases_that_differ_by_noise_alone_show_no_change(tab, tmp_path):
     rows = compared(tab, tmp_path, shop_runs({"1.9": STEADY, "1.10": STEADY}))
-    expect(tab.locator("#overview-note")).to_have_text("No pattern changed beyond noise.")
-    assert (tab.locator(".rate").count(), tab.locator(".change").count()) == (2 * len(rows), 0)
+    expect(tab.locator("#comparison .change")).to_have_text("No rate differs beyond noise.")
+    assert (tab.locator(".pattern .rate").count(), tab.locator(".pattern .change").count()) == (
+        2 * len(rows),
+        0,
+    )
 
 
 def test_a_secret_reaches_no_pattern_evidence_or_compared_value(tab, tmp_path):

@@ -1,13 +1,12 @@
 """Looking into JSON of any shape. A value of the wrong type reads as a missing one."""
 
-import json
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 from whowhen.logs.outcomes import verdict
 from whowhen.logs.run_fields import text_of
-from whowhen.runtime.files import too_deep
+from whowhen.runtime.files import DECODER, too_deep
 
 Fields = dict[str, Any]
 
@@ -43,7 +42,7 @@ def decoded(value: Any) -> Any:
     if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
         return value
     try:
-        inner = json.loads(value)
+        inner = DECODER.decode(value)
     except (RecursionError, ValueError):
         return value
     return value if too_deep(inner) else inner

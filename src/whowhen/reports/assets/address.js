@@ -1,7 +1,7 @@
 // The address names the run and the step, so that Back, a reload and a link all lead there.
 
 import { groupWithId } from "./causes.js";
-import { patterns, runs } from "./data.js";
+import { patterns, runs, summary } from "./data.js";
 import { on } from "./events.js";
 import { listing, relist } from "./listing.js";
 import { openRun } from "./moves.js";
@@ -35,7 +35,7 @@ function followAddress() {
   const step = Number.parseInt(asked.get("step"));
   const how = { jump: false };
   if (asked.get("in") !== (listing.group?.id ?? null)) relist({ group: groupWithId(asked.get("in")) });
-  const hasPatterns = location.hash === "#patterns" || patterns.some((pattern) => pattern.agent || pattern.by);
+  const hasPatterns = location.hash === "#patterns" || summary.key || patterns.some((pattern) => pattern.agent);
   if (run && step >= 0) go(run, step, how);
   else if (run || !(runs.length > 1 && hasPatterns)) openRun(run ?? runs[0], how);
   else go(null, 0, { ...how, redraw: true });

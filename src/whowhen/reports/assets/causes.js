@@ -1,68 +1,89 @@
 // The patterns and the tallies as they stand now: a run whose label was changed here moves to its new cause.
+// Python gave the cause for every step that can be marked, so the groups are those of the terminal.
 
-import { agentOf, faultKind, faultName, faults, nameKey, patterns, runs } from "./data.js";
+import { agentOf, descriptions, faultKind, faultName, faults, nameKey, patterns, runs } from "./data.js";
 import { printable } from "./dom.js";
-import { decisiveStep, labelOf, markOf } from "./marks.js";
+import { labelOf, markOf } from "./marks.js";
 
 const builtIn = new Map(patterns.flatMap((pattern) => pattern.runs.map((place) => [runs[place], pattern])));
 const unsure = new Set(patterns.flatMap((pattern) => pattern.uncertain.map((place) => runs[place])));
 const causeKey = ({ agent, tool, fault }) => JSON.stringify([nameKey(agent), nameKey(tool), fault]);
 const builtByCause = new Map(patterns.map((pattern) => [causeKey(pattern), pattern]));
 
-const isAsBuilt = (run) => decisiveStep(run) === (run.label?.step ?? run.answer?.step ?? null);
-export const isUncertain = (run) => !markOf(run) && (labelOf(run) === run.label ? unsure.has(run) : !labelOf(run));
+const isAsBuilt = (run) => labelOf(run) === run.label;
+const hasFailed = (run) => builtIn.has(run) || Boolean(markOf(run));
 
-function causeOf(run) {
-  const [built, label, step] = [builtIn.get(run), labelOf(run), decisiveStep(run)];
-  const stated = label ? label.fault : run.answer?.explained && run.answer.fault;
-  const fault = stated ? faultKind(stated) : isAsBuilt(run) && built ? built.fault : "other";
-  if (built && isAsBuilt(run)) return fault === built.fault ? built : { agent: built.agent, tool: built.tool, fault };
-  if (step === null) return { agent: "", tool: "", fault };
-  return { agent: label?.agent ? printable(label.agent) : agentOf(run, step), tool: run.steps[step].tool, fault };
+export function isUncertain(run) {
+  const label = labelOf(run);
+  if (isAsBuilt(run)) return unsure.has(run);
+  if (!label) return run.unlabelled.uncertain;
+  return Boolean(label.by) && label.candidates?.find(({ step }) => step === label.step)?.probability < 0.5;
 }
 
-function described({ agent, tool, fault }) {
-  if (!agent) return "No label or answer names a cause.";
-  return `${agent}${tool && `, with ${tool}`}: ${fault === "other" ? "no kind of fault is given" : faults[fault]}.`;
+function causeOf(run) {
+  const label = labelOf(run);
+  if (!label) return run.unlabelled;
+  const { tool, fault } = run.steps[label.step];
+  const agent = label.agent ? printable(label.agent) : agentOf(run, label.step);
+  return { agent, tool, fault: label.fault ? faultKind(label.fault) : fault, guessed: !label.fault };
+}
+
+function shapeOf({ agent, tool }) {
+  if (!agent) return "nobody";
+  if (!tool) return "noTool";
+  if (nameKey(agent) === nameKey(tool)) return "ownTool";
+  return nameKey(agent) === "tool" ? "unnamed" : "withTool";
+}
+
+function described(cause, members) {
+  const [given, guess] = descriptions[shapeOf(cause)][cause.fault];
+  const isGuess = 2 * members.filter((run) => causeOf(run).guessed).length > members.length;
+  return (isGuess ? guess : given).replace(/\{(agent|tool)\}/g, (_, name) => cause[name]);
 }
 
 function patternOf(run) {
+  if (isAsBuilt(run) && builtIn.has(run)) return builtIn.get(run);
   const cause = causeOf(run);
-  return patterns.includes(cause) ? cause : (builtByCause.get(causeKey(cause)) ?? cause);
+  return builtByCause.get(causeKey(cause)) ?? cause;
 }
 
-// The clearest runs come first: a person's, then the examples that the page was built with.
-function clearestFirst(members, examples = []) {
+// The examples that the terminal shows come first, then the other runs of the values that rose.
+function clearestFirst(members, { examples = [], change }) {
   const chosen = examples.map((place) => runs[place]);
-  const rank = (run) => (markOf(run) ? 0 : 10) + (chosen.includes(run) ? chosen.indexOf(run) : chosen.length);
+  const rose = (run) => change?.direction === "rise" && change.values.includes(run.value);
+  const rank = (run) => (chosen.includes(run) ? chosen.indexOf(run) : chosen.length + (rose(run) ? 0 : 1));
   return members.toSorted((a, b) => rank(a) - rank(b));
+}
+
+function aboutPattern(own, members) {
+  const hasSameRuns = own.runs?.length === members.length && members.every((run) => builtIn.get(run) === own);
+  const title = hasSameRuns && members.every(isAsBuilt) ? own.description : described(own, members);
+  return { ...own, title, by: hasSameRuns ? own.by : [], outdated: !hasSameRuns };
 }
 
 function grouped(failed, idOf, about) {
   const groups = [...Map.groupBy(failed, ([, pattern]) => idOf(pattern))].map(([id, pairs]) => {
-    const own = about(pairs[0][1]);
+    const members = pairs.map(([run]) => run);
+    const own = about(pairs[0][1], members);
     return {
       ...own,
       id,
       share: pairs.length / failed.length,
-      runs: clearestFirst(pairs.map(([run]) => run), own.examples),
+      runs: clearestFirst(members, own),
     };
   });
-  return groups.filter((group) => group.title).sort((a, b) => b.runs.length - a.runs.length);
+  const largestFirst = (a, b) => b.runs.length - a.runs.length || (a.title < b.title ? -1 : 1);
+  return groups.filter((group) => group.title).sort(largestFirst);
 }
 
 /** Three ways to group the failed runs. Each group has an `id`, a `title`, its `runs` and their `share`. */
 export function causes() {
-  const failed = runs.filter((run) => !run.succeeded || labelOf(run)).map((run) => [run, patternOf(run)]);
+  const failed = runs.filter(hasFailed).map((run) => [run, patternOf(run)]);
   const numbers = new Map(patterns.map((pattern, place) => [pattern, place + 1]));
   return {
-    failed: failed.length,
+    all: { id: "all", title: "All patterns", runs: failed.map(([run]) => run) },
     moved: failed.filter(([run, pattern]) => builtIn.get(run) !== pattern).length,
-    patterns: grouped(
-      failed,
-      (own) => `pattern:${numbers.get(own) ?? causeKey(own)}`,
-      (own) => ({ ...own, title: own.description ?? described(own) }),
-    ),
+    patterns: grouped(failed, (own) => `pattern:${numbers.get(own) ?? causeKey(own)}`, aboutPattern),
     agents: grouped(failed, (own) => `agent:${nameKey(own.agent)}`, (own) => ({ title: own.agent })),
     kinds: grouped(failed, (own) => `fault:${own.agent && own.fault}`, (own) => ({
       title: own.agent && faultName(own.fault),
@@ -71,7 +92,16 @@ export function causes() {
   };
 }
 
+/** A group's runs that have one value of the compared key. */
+export const inValue = (group, value) => ({
+  id: `${group.id}@${value}`,
+  title: `${value}: ${group.title}`,
+  runs: group.runs.filter((run) => run.value === value),
+});
+
 export function groupWithId(id) {
-  const { patterns: own, agents, kinds } = causes();
-  return [...own, ...agents, ...kinds].find((group) => group.id === id) ?? null;
+  const { all, patterns: own, agents, kinds } = causes();
+  const groups = [all, ...own, ...agents, ...kinds];
+  const whole = groups.find((group) => id?.startsWith(`${group.id}@`));
+  return groups.find((group) => group.id === id) ?? (whole ? inValue(whole, id.slice(whole.id.length + 1)) : null);
 }

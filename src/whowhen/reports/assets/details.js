@@ -1,6 +1,6 @@
 // What the log itself says about the open run: its task, how it ended, and the label that it came with.
 
-import { agentOf, faultKind, faultName } from "./data.js";
+import { agentOf, faultKind, faultName, summary } from "./data.js";
 import { $, counted, fill, isolated, keycap, make, printable, tag } from "./dom.js";
 import { on } from "./events.js";
 import { firstMatch, withMatches, withValues } from "./highlight.js";
@@ -10,7 +10,7 @@ import { givenLabel, labelOf, markOf } from "./marks.js";
 import { view } from "./view.js";
 
 function outcome({ succeeded }) {
-  if (succeeded === null) return tag("plain", "Outcome unknown", "The log doesn't say, so it counts as failed");
+  if (succeeded === null) return tag("plain", "Outcome unknown", "The log doesn't say whether it failed");
   return succeeded ? tag("marked", "Succeeded") : tag("failed", "Failed");
 }
 
@@ -20,6 +20,7 @@ function drawHeading(run) {
     make("h2", { title: run.title }, isolated(withMatches(run, run.title))),
     make("span.quiet", {}, `${counted(run.steps.length, "step")}, ${counted(run.lanes.length, "agent")}`),
     outcome(run),
+    summary.key && tag("plain", run.value ? `${summary.key} ${run.value}` : `No ${summary.key}`),
     run.synthetic && tag("plain", "Synthetic", "Made up, so it says nothing about real failures"),
     run.injection && tag("plain", "Injected"),
   );

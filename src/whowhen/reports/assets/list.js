@@ -41,7 +41,12 @@ function drawRow(run, button) {
   fill(
     button,
     shortId(run.title),
-    make("span.run-task", {}, search.hits.has(run) ? snippet(run) : cut(run.task, 120)),
+    make(
+      "span.run-task",
+      {},
+      run.value && [isolated(run.value), " · "],
+      search.hits.has(run) ? snippet(run) : cut(run.task, 120),
+    ),
     verdict(run),
     make(
       "span.run-score",

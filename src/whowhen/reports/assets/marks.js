@@ -43,7 +43,7 @@ export function markOf(run) {
 /** The label that the person did not make here, which may since have been corrected or removed. */
 export const givenLabel = (run) => (recordOf(run)?.by ? recordOf(run) : run.label);
 
-export const decisiveStep = (run) => labelOf(run)?.step ?? run.answer?.step ?? null;
+export const decisiveStep = (run) => labelOf(run)?.step ?? run.unlabelled.step;
 export const mayBeExported = (run) => Boolean(stored(exportedKey(run))) || isLabel(run, oldMark(run));
 
 export function hasStaleMark(run) {

@@ -1,7 +1,7 @@
 // The patterns, and the tallies of agents and of kinds of fault. Each leads to its runs.
 
-import { causes, isUncertain } from "./causes.js";
-import { agentOf, faultName, faults, runs, scoreText } from "./data.js";
+import { causes, inValue, isUncertain } from "./causes.js";
+import { agentOf, faultName, faults, scoreText, summary } from "./data.js";
 import { $, counted, cut, fill, isolated, make, percent, printable, styled, tag } from "./dom.js";
 import { on } from "./events.js";
 import { withValues } from "./highlight.js";
@@ -18,30 +18,31 @@ function firstOf(items, count, draw) {
   return [items.slice(0, count).map(draw), items.length > count && more];
 }
 
-const rate = ({ count, total }) => `${percent(count / total)} (${count} of ${total})`;
 const isRising = ({ change }) => change?.direction === "rise" && change.current;
 
-function changeNote({ direction, values, observed, baseline, current }) {
-  const span = values.length > 1 ? [isolated(values[0]), " to ", isolated(values.at(-1))] : isolated(values[0]);
+function verdictNote({ verdict, change, outdated }) {
+  const arrow = { rise: "▲ ", fall: "▼ " }[change?.direction];
   return make(
-    `p.change.${current ? direction : "past"}`,
+    change?.current ? `p.change.${change.direction}` : "p.change",
     {},
-    make("b", {}, direction === "rise" ? "▲ Rose in " : "▼ Fell in ", span),
-    `: from ${rate(baseline)} to ${rate(observed)} of all runs, which is beyond noise.`,
-    !current && " The newest runs no longer show it.",
+    outdated && [tag("caution", "Out of date"), " Before your marks: "],
+    arrow && make("b", {}, arrow),
+    isolated(verdict),
   );
 }
 
-function comparison({ by, change }) {
-  const top = Math.max(...by.map(({ count, total }) => count / total)) || 1;
-  const row = (own) =>
+// Each row lists its runs.
+function comparison(group) {
+  const { by, change } = group;
+  const top = by.reduce((most, { size }) => Math.max(most, size), 0) || 1;
+  const row = ({ value, text, size }) =>
     make(
-      change?.values.includes(own.value) ? `div.rate.${change.direction}` : "div.rate",
-      {},
-      make("bdi", { title: own.value }, own.value),
+      change?.values.includes(value) ? `button.rate.${change.direction}` : "button.rate",
+      { title: size ? "List these runs" : "", disabled: !size, onclick: () => openGroup(inValue(group, value)) },
+      make("bdi", { title: value }, value),
       " ",
-      styled(make("i.share"), { share: own.count / own.total / top }),
-      make("span", {}, rate(own)),
+      styled(make("i.share"), { share: size / top }),
+      make("span", {}, text),
     );
   return make("div.rates", {}, firstOf(by.toReversed(), FIRST.values, row));
 }
@@ -55,7 +56,8 @@ function decider(run) {
 
 function explanation(run) {
   const [label, { answer }] = [labelOf(run), run];
-  if (label?.reason || !answer || answer.step !== decisiveStep(run)) return printable(label?.reason ?? "");
+  if (label?.reason || !answer) return printable(label?.reason ?? "");
+  if (answer.step !== decisiveStep(run)) return label ? "" : run.unlabelled.reason;
   return answer.telling || (answer.reason && answer.explained ? `The model says: ${answer.reason}` : answer.cause);
 }
 
@@ -72,6 +74,7 @@ function example(group, run, place) {
         "span.example-id",
         {},
         isolated(run.title),
+        run.value && [" in ", isolated(run.value)],
         step !== null && [` · step ${step} · `, isolated(agentOf(run, step))],
       ),
       decider(run),
@@ -97,7 +100,7 @@ function patternCard(group) {
   );
   const examples = group.runs.slice(0, FIRST.examples).map((run, place) => example(group, run, place));
   const all = make("button.link", { onclick: () => openGroup(group) }, `Read all ${group.runs.length} runs`);
-  const body = [head, group.change && changeNote(group.change), group.by && comparison(group), examples];
+  const body = [head, group.verdict && verdictNote(group), group.by?.length && comparison(group), examples];
   return make("li.pattern", {}, size, make("div", {}, body, group.runs.length > examples.length && all));
 }
 
@@ -116,22 +119,29 @@ function drawTally(id, groups) {
   fill($(id), firstOf(groups, FIRST.tally, row)).parentElement.hidden = !groups.length;
 }
 
-function comparisonNote(groups, moved) {
-  if (!groups.some((group) => group.by)) return "";
-  const changed = groups.filter((group) => group.change).length;
-  const note = changed ? `${counted(changed, "pattern")} changed beyond noise.` : "No pattern changed beyond noise.";
-  return moved ? `${note} That comparison is from before your marks moved ${counted(moved, "run")}.` : note;
+// The test is Python's alone, so after marks that move runs it is only marked as out of date.
+function drawComparison(all, moved) {
+  const order = summary.ordered && summary.by.length > 1 ? ", the newest first" : "";
+  const advice = `Your marks moved ${counted(moved, "run")}, so this comparison is out of date. ` +
+    "Export your labels, and run the command again with --labels.";
+  fill(
+    $("comparison"),
+    summary.key && [
+      make("h3", {}, isolated(summary.heading), order),
+      comparison({ ...summary, ...all }),
+      verdictNote({ ...summary, outdated: moved > 0 }),
+      moved && make("p.caveat", {}, advice),
+    ],
+    summary.caveats.map((caveat) => make("p.caveat", {}, isolated(caveat))),
+  );
 }
 
 function drawOverview() {
-  const { failed, moved, patterns: groups, agents, kinds } = causes();
-  const succeeded = runs.length - failed;
-  fill($("overview-title"), `${counted(groups.length, "pattern")} in ${counted(failed, "failed run")}`);
-  fill(
-    $("overview-note"),
-    succeeded && `${counted(succeeded, "other run")} succeeded. `,
-    comparisonNote(groups, moved),
-  );
+  const { all, moved, patterns: groups, agents, kinds } = causes();
+  const noun = summary.failed === null ? "run" : "failed run";
+  fill($("overview-title"), `${counted(groups.length, "pattern")} in ${counted(all.runs.length, noun)}`);
+  fill($("overview-note"), all.runs.length === summary.failed && `${summary.headline}.`);
+  drawComparison(all, moved);
   const risesFirst = groups.toSorted((a, b) => Number(isRising(b)) - Number(isRising(a)));
   fill($("pattern-list"), firstOf(risesFirst, FIRST.patterns, patternCard));
   drawTally("blamed", agents);

@@ -5,7 +5,7 @@ from typing import Literal
 
 from whowhen.models.signals.facts import Facts
 from whowhen.records import Attribution, Evidence, Excerpt, Label, Trajectory, fault_kind, same_agent
-from whowhen.reports.patterns.kinds import failed_result, inferred_fault, tool_of
+from whowhen.reports.patterns.kinds import failed_result, inferred_fault, raised_signals, tool_of
 
 Decider = Literal["person", "model_label", "answer"]
 
@@ -28,6 +28,7 @@ class Example:
     text: str = ""  # the start of the step
     error: str | None = None  # the start of a failed result of its call
     fault_inferred: bool = False  # from the signals, as no label or judge gave its kind
+    value: str | None = None  # of the key that is compared
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,6 @@ class Cause:
     tool: str | None
     fault: str
     example: Example
-
-
-def needs_answer(log: Trajectory) -> bool:
-    """Whether the run has no labelled step and is not known to have succeeded."""
-    return not log.succeeded and log.label is None
 
 
 def _start(text: str) -> str:
@@ -60,10 +56,16 @@ def _at_step(
     facts = Facts(Excerpt.of(log))
     turn = facts.turns[example.step]
     result = failed_result(turn)
+    if fault:
+        kind = fault_kind(fault)
+    elif evidence is None:
+        kind = inferred_fault(turn, raised_signals(facts)[turn.number])
+    else:
+        kind = inferred_fault(turn, {own.signal for own in evidence})
     return Cause(
         agent or turn.step.agent,
         tool_of(turn),
-        fault_kind(fault) if fault else inferred_fault(facts, turn, evidence),
+        kind,
         replace(
             example,
             text=_start(turn.step.content),

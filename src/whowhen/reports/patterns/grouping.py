@@ -1,13 +1,14 @@
 """From runs and answers to patterns."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from whowhen.records import FAULTS, Attribution, Trajectory, name_key
 from whowhen.reports.patterns.causes import DECIDERS, Cause, Example, cause_of
 from whowhen.reports.patterns.changes import Change, Count, changes
-from whowhen.reports.patterns.values import Values, commonest, natural, values_of
+from whowhen.reports.patterns.summary import Summary, change_text, obstacle, outcomes_of, summary_of, table_of
+from whowhen.reports.patterns.values import Values, commonest, natural
 
 _EXAMPLES = 3
 
@@ -24,18 +25,29 @@ class Pattern:
     description: str
     examples: tuple[Example, ...]  # the clearest first
     uncertain: tuple[str, ...]  # of `runs`
+    summary: Summary = field(repr=False)  # of all the runs, and so the same in each pattern
     # Only with a key to compare by.
     by: Mapping[str, Count] | None = None  # the newest value last
     changed: bool | None = None
     change: Change | None = None
+    verdict: str | None = None  # the change, in words
 
     @property
     def rising(self) -> bool:
-        """Whether it rose, and the newest value still shows that."""
-        return bool(self.change and self.change.direction == "rise" and self.change.current)
+        """Whether it rose, and no later runs have shown that this is over."""
+        return bool(self.change and self.change.rising)
 
 
-def _description(agent: str | None, tool: str | None, fault: str, guessed: bool) -> str:
+@dataclass(frozen=True)
+class Report:
+    """All that the terminal, JSON, the API and the page say about a set of runs."""
+
+    summary: Summary
+    patterns: list[Pattern]  # the largest first
+    values: Mapping[str, str]  # of the key that is compared, by run id
+
+
+def description(agent: str | None, tool: str | None, fault: str, guessed: bool) -> str:
     if agent is None:
         return "No label or answer names a cause"
     if fault == "tool_failure":
@@ -59,52 +71,62 @@ def _clearness(example: Example) -> tuple[object, ...]:
     return example.step is None, example.uncertain, trust, -(example.score or 0), natural(example.id)
 
 
-def _pattern(causes: Sequence[Cause], failed: int) -> Pattern:
+def _pattern(
+    causes: Sequence[Cause],
+    failed: int,
+    summary: Summary,
+    table: dict[str, Count] | None,
+    change: Change | None,
+) -> Pattern:
     agent, tool, fault = causes[0].agent, causes[0].tool, causes[0].fault
     agent = agent and commonest(cause.agent or "" for cause in causes)
     tool = tool and commonest(cause.tool or "" for cause in causes)
-    examples = sorted((cause.example for cause in causes), key=lambda example: natural(example.id))
-    guessed = 2 * sum(example.fault_inferred for example in examples) > len(examples)
+    members = sorted((cause.example for cause in causes), key=lambda example: natural(example.id))
+    guessed = 2 * sum(example.fault_inferred for example in members) > len(members)
+    examples = members
+    if change and change.direction in ("rise", "higher"):
+        examples = [example for example in members if example.value in change.values]
     return Pattern(
         agent=agent,
         tool=tool,
         fault=fault,
-        runs=tuple(example.id for example in examples),
+        runs=tuple(example.id for example in members),
         share=len(causes) / failed,
-        description=f"{_description(agent, tool, fault, guessed)}.",
+        description=f"{description(agent, tool, fault, guessed)}.",
         examples=tuple(sorted(examples, key=_clearness)[:_EXAMPLES]),
-        uncertain=tuple(example.id for example in examples if example.uncertain),
+        uncertain=tuple(example.id for example in members if example.uncertain),
+        summary=summary,
+        by=table,
+        changed=None if table is None else change is not None,
+        change=change,
+        verdict=change_text("It", change) if change else None,
     )
 
 
-def _grouped(causes: Sequence[Cause]) -> list[Pattern]:
-    groups = defaultdict[tuple[str, str, str], list[Cause]](list)
-    for cause in causes:
-        groups[name_key(cause.agent or ""), name_key(cause.tool or ""), cause.fault].append(cause)
-    patterns = [_pattern(group, len(causes)) for group in groups.values()]
-    return sorted(patterns, key=lambda own: (-len(own.runs), own.description, own.runs))
-
-
-def _compared(patterns: Sequence[Pattern], values: Values) -> list[Pattern]:
-    counted = (Counter(map(values.of.get, pattern.runs)) for pattern in patterns)
-    tables = [{value: Count(own[value], total) for value, total in values.totals.items()} for own in counted]
-    return [
-        replace(pattern, by=table, changed=change is not None, change=change)
-        for pattern, table, change in zip(patterns, tables, changes(tables), strict=True)
-    ]
-
-
 def group_failures(
-    logs: Sequence[Trajectory],
-    attributions: Mapping[str, Attribution],
-    by: str | None = None,
-    newest: str | None = None,
-) -> list[Pattern]:
-    """Each run that is not marked successful lies in one pattern. The largest comes first.
+    logs: Sequence[Trajectory], attributions: Mapping[str, Attribution], values: Values | None = None
+) -> Report:
+    """Put each failed run in one pattern, and compare the rates between the `values`.
 
     `attributions` are by run id, and may lack any run. Nothing is masked here.
     """
-    values = None if by is None else values_of(logs, by, newest)
-    causes = [cause_of(log, attributions.get(log.id)) for log in logs if not log.succeeded]
-    patterns = _grouped(causes)
-    return _compared(patterns, values) if values else patterns
+    outcomes = outcomes_of(logs)
+    groups = defaultdict[tuple[str, str, str], list[Cause]](list)
+    for log in outcomes.failed:
+        cause = cause_of(log, attributions.get(log.id))
+        if values:
+            cause = replace(cause, example=replace(cause.example, value=values.of.get(log.id)))
+        groups[name_key(cause.agent or ""), name_key(cause.tool or ""), cause.fault].append(cause)
+    tables, found = {}, {}
+    if values:
+        for key, causes in groups.items():
+            tables[key] = table_of((cause.example.id for cause in causes), outcomes, values)
+        if not obstacle(outcomes, values):
+            found = dict(zip(tables, changes(list(tables.values()), values.order), strict=True))
+    summary = summary_of(logs, outcomes, values, [change for change in found.values() if change])
+    patterns = [
+        _pattern(causes, len(outcomes.failed), summary, tables.get(key), found.get(key))
+        for key, causes in groups.items()
+    ]
+    patterns.sort(key=lambda own: (-len(own.runs), own.description, own.runs))
+    return Report(summary, patterns, values.of if values else {})

@@ -1,6 +1,7 @@
 """The kind of a fault and its tool, from the decisive step, where no label or judge gives them."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 from whowhen.models.signals import signals
 from whowhen.models.signals.facts import Facts, Turn
@@ -36,19 +37,23 @@ def failed_result(turn: Turn) -> Turn | None:
     return next((result for result in turn.results if result.is_error), None)
 
 
-def inferred_fault(facts: Facts, turn: Turn, evidence: Sequence[Evidence] | None) -> str:
-    """Guess the kind of fault from a model's evidence, or without any, from all the step's signals."""
+def raised_signals(facts: Facts) -> defaultdict[int, set[str]]:
+    """Return, for each step's number, the names of its signals that tell a kind of fault."""
+    raised = defaultdict[int, set[str]](set)
+    for signal in _KINDS:
+        for mark in signal(facts):
+            raised[mark.turn.number].add(signal.__name__)
+    return raised
+
+
+def inferred_fault(turn: Turn, raised: Collection[str]) -> str:
+    """Guess the kind of fault from the names of some signals: a model's evidence, or all the step's."""
     if turn.kind == "user":
         return "user_error"
     if turn.kind == "tool":
         return "tool_failure" if turn.is_error or turn.is_empty else "other"
-    raised = {own.signal for own in evidence or ()}
     for signal, kind in _KINDS.items():
-        if (
-            any(mark.turn is turn for mark in signal(facts))
-            if evidence is None
-            else signal.__name__ in raised
-        ):
+        if signal.__name__ in raised:
             if kind == "bad_tool_call" and turn.runs_code:
                 return "bad_code"
             result = failed_result(turn)

@@ -1,14 +1,15 @@
 """Patterns as plain text for a terminal, and as records."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from whowhen.reports.markup import markdown, percent
 from whowhen.reports.patterns.causes import Example
-from whowhen.reports.patterns.changes import Change, Count
-from whowhen.reports.patterns.grouping import Pattern
+from whowhen.reports.patterns.changes import Count
+from whowhen.reports.patterns.grouping import Pattern, Report
 from whowhen.reports.patterns.kinds import most_telling_first
+from whowhen.reports.patterns.summary import Summary, count_text, counted, rates_heading, when
 from whowhen.reports.text import excerpt
 
 TOP = 10
@@ -20,44 +21,29 @@ _DECIDERS = {"person": "a person's label", "model_label": "model-labelled", "ans
 def pattern_record(pattern: Pattern) -> dict[str, Any]:
     record = asdict(pattern)
     if pattern.by is None:
-        del record["by"], record["changed"], record["change"]
+        del record["by"], record["changed"], record["change"], record["verdict"]
     return record
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
-
-
-def _rate(own: Count) -> str:
-    return f"{own.count} of {own.total} ({percent(own.rate)}%)"
-
-
-def _newest(cells: Sequence[str]) -> str:
+def _counts(table: Mapping[str, Count], rated: bool) -> str:
+    cells = [f"{excerpt(value, 40)}: {count_text(own, rated)}" for value, own in table.items()]
     if len(cells) > _VALUES:
         cells = [f"{len(cells) - _VALUES} earlier", *cells[-_VALUES:]]
     return ", ".join(cells)
 
 
-def _when(change: Change) -> str:
-    verb, first = "rose" if change.direction == "rise" else "fell", excerpt(change.values[0], 40)
-    return f"{verb} in {first}" if len(change.values) == 1 else f"{verb} from {first} on"
-
-
-def _change(change: Change) -> str:
-    past = "" if change.current else " The newest runs don't show it."
-    rates = f"{_rate(change.observed)} against {_rate(change.baseline)}"
-    return f"It {_when(change)}: {rates}, p = {change.p:.2g}.{past}"
-
-
 def _named(example: Example) -> str:
+    name = excerpt(example.id, 200)
+    if example.value is not None:
+        name += f" in {excerpt(example.value, 40)}"
     if example.step is None:
-        return excerpt(example.id, 200)
+        return name
     notes = [_DECIDERS[example.decided_by]]
     if example.score is not None:
         notes.append(f"score {example.score:.2f}")
     if example.uncertain:
         notes.append("uncertain")
-    return f"{excerpt(example.id, 200)}, step {example.step} ({', '.join(notes)})"
+    return f"{name}, step {example.step} ({', '.join(notes)})"
 
 
 def _examples(clearest: Example, *others: Example) -> list[str]:
@@ -78,10 +64,10 @@ def _examples(clearest: Example, *others: Example) -> list[str]:
 def _details(number: int, pattern: Pattern) -> str:
     lines = [f"{number}. {excerpt(pattern.description, 400)}"]
     if pattern.by:
-        cells = [f"{excerpt(value, 40)}: {_rate(own)}" for value, own in pattern.by.items()]
-        lines.append(f"  Among all runs: {_newest(cells)}")
-    if pattern.change:
-        lines.append(f"  {_change(pattern.change)}")
+        rated = pattern.summary.rated
+        lines.append(f"  {'Among all runs' if rated else 'Its runs'}: {_counts(pattern.by, rated)}")
+    if pattern.verdict:
+        lines.append(f"  {pattern.verdict}")
     return "\n".join(lines + _examples(*pattern.examples))
 
 
@@ -94,34 +80,35 @@ def _table(shown: Mapping[int, Pattern], compared: bool) -> str:
         row = [str(number), excerpt(own.agent or "(no answer)", 40), excerpt(own.tool or "-", 40), own.fault]
         row += [str(len(own.runs)), f"{percent(own.share)}%", str(len(own.uncertain))]
         if compared:
-            row.append(_when(own.change) if own.change else "-")
+            row.append(when(own.change) if own.change else "-")
         rows.append(row)
     return markdown(["#", "Agent", "Tool", "Fault"], figures, rows)
 
 
-def _comparison(patterns: Sequence[Pattern], by: str, totals: Mapping[str, Count]) -> str:
-    cells = [f"{excerpt(value, 40)} ({_counted(own.total, 'run')})" for value, own in totals.items()]
-    values = f"By {excerpt(by, 80)}, the newest last: {_newest(cells)}."
-    if len(totals) < 2:
-        return values
-    if changed := [own for own in patterns if own.changed]:
-        return f"{values} {_counted(len(changed), 'pattern')} changed beyond noise."
-    return f"{values} No rate differs beyond noise."
+def _opening(summary: Summary, patterns: int) -> str:
+    lines = [
+        f"{summary.headline}, in {counted(patterns, 'pattern')}." if patterns else f"{summary.headline}."
+    ]
+    if summary.by:
+        order = ", the newest last" if summary.ordered and len(summary.by) > 1 else ""
+        lines.append(f"{rates_heading(summary)}{order}: {_counts(summary.by, summary.rated)}.")
+    if summary.verdict:
+        lines.append(summary.verdict)
+    return "\n".join([*lines, *summary.caveats])
 
 
-def patterns_text(patterns: Sequence[Pattern], runs: int, by: str | None, top: int = TOP) -> str:
-    """The `top` largest, and any other that changed. `runs` counts the successful ones too."""
+def patterns_text(report: Report, top: int = TOP) -> str:
+    """Describe the `top` largest patterns, and any other that changed."""
+    patterns = report.patterns
+    opening = _opening(report.summary, len(patterns))
     if not patterns:
-        return f"No run failed, of {runs}."
+        return opening
     failed = sum(len(own.runs) for own in patterns)
-    opening = f"{failed} of {_counted(runs, 'run')} failed, in {_counted(len(patterns), 'pattern')}."
-    if by and (totals := patterns[0].by):
-        opening += f"\n{_comparison(patterns, by, totals)}"
     shown = {number: own for number, own in enumerate(patterns, 1) if number <= top or own.changed}
-    parts = [opening, _table(shown, bool(by))]
+    parts = [opening, _table(shown, report.summary.rated)]
     if rest := failed - sum(len(own.runs) for own in shown.values()):
-        hidden = _counted(len(patterns) - len(shown), "smaller pattern")
-        parts.append(f"Not shown: {hidden}, with {_counted(rest, 'run')}. Pass --top {len(patterns)}.")
+        hidden = counted(len(patterns) - len(shown), "smaller pattern")
+        parts.append(f"Not shown: {hidden}, with {counted(rest, 'run')}. Pass --top {len(patterns)}.")
     parts += [_details(number, own) for number, own in shown.items()]
     if any(example.fault_inferred for own in shown.values() for example in own.examples):
         parts.append(

@@ -5,13 +5,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import accumulate
+from itertools import pairwise
+from typing import Literal
 
 from whowhen.errors import InputError, listed
 from whowhen.records import Trajectory, name_key
+from whowhen.runtime.files import WrittenFloat
 
 DAY = "day"
 _PRERELEASES = ("dev", "alpha", "beta", "pre", "rc")
+_VERSION = re.compile(r"(?P<name>\D*?)v?(?P<numbers>[0-9]+(?:\.[0-9]+)*)(?P<rest>(?:\+|[-_.]?[a-z]).*)?")
+_PRERELEASE = re.compile(rf"[-_.]?(?:{'|'.join(_PRERELEASES)})[-_.]?\d*")
+_YEAR_FIRST = re.compile(r"20\d\d[-_/. ]?[wq]?\d[-_/.:tz\d ]*")
+_DOTTED_DATE = re.compile(r"\d\d\.\d\d(\.\d\d)?|(\d\d?\.){1,2}20\d\d")
+_HASH_OR_DATE = re.compile(r"(?=.*[a-f])[0-9a-f]{6,}|\d{4}20\d\d")
+
+Order = Literal["all", "newest", "none"]  # which values have a certain place
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,7 @@ class Values:
     key: str
     of: dict[str, str]  # by run id, for the runs that have one
     totals: dict[str, int]  # the runs of each value, the newest last
+    order: Order
 
 
 def natural(text: str) -> tuple[list[tuple[int, int, str]], str]:
@@ -60,6 +70,8 @@ def _same(value: str) -> str:
 
 def _stated(log: Trajectory, key: str) -> str:
     value = next((own for name, own in log.meta.items() if _key(name) == key and own is not None), "")
+    if isinstance(value, WrittenFloat):
+        return value.text
     return str(value).lower() if isinstance(value, bool) else str(value).strip()
 
 
@@ -68,7 +80,7 @@ def _written(logs: Sequence[Trajectory], by: str) -> dict[str, str]:
         if written := {log.id: value for log in logs if (value := _stated(log, key))}:
             return written
     days = {log.id: start.date().isoformat() for log in logs if (start := _start(log))}
-    if _key(by) == DAY and days:
+    if _key(by) in (DAY, "date") and days:
         return days
     keys = sorted({name for log in logs for name, own in log.meta.items() if own != ""})
     if days:
@@ -78,18 +90,54 @@ def _written(logs: Sequence[Trajectory], by: str) -> dict[str, str]:
     raise InputError(f"--by {by}: {problem}. {cure}")
 
 
-def _in_order(starts: dict[str, list[datetime]]) -> list[str]:
-    """Order the values by name, unless their runs' start times clearly give another order."""
-    names, times = sorted(starts, key=natural), {value: sorted(own) for value, own in starts.items()}
-    if not all(times.values()):
+def _version(value: str) -> tuple[str, list[int], str] | None:
+    """Split app-v1.10-rc1 into its name, its numbers and its prerelease. Return None for anything else."""
+    if len(value) > 100 or not (match := _VERSION.fullmatch(value)) or _HASH_OR_DATE.fullmatch(value):
+        return None
+    numbers, rest = [int(number) for number in match["numbers"].split(".")], match["rest"] or ""
+    if _PRERELEASE.fullmatch(rest):
+        return match["name"], numbers, rest
+    return None if rest and len(numbers) == 1 else (match["name"], numbers, "")
+
+
+def _by_name(values: Iterable[str], key: str) -> list[str] | None:
+    """Order versions, numbers and dates that begin with the year. Other names tell no order."""
+    names = sorted(values, key=natural)
+    texts = [name.casefold() for name in names]
+    if re.search("commit|sha$|hash", key) and all(len(text) >= 6 and text.isalnum() for text in texts):
+        return None  # a hash may happen to have no letter
+    if all(_YEAR_FIRST.fullmatch(text) and not _HASH_OR_DATE.fullmatch(text) for text in texts):
         return names
-    quartiles = [
-        (times[name][len(times[name]) // 4], times[name][-1 - len(times[name]) // 4]) for name in names
-    ]
-    begun = accumulate((lower for lower, _ in quartiles), max)
-    if any(upper < latest for (_, upper), latest in zip(quartiles[1:], begun, strict=False)):
-        return sorted(names, key=lambda name: times[name][len(times[name]) // 2])
+    versions = [version for text in texts if (version := _version(text))]
+    if len(versions) < len(names) or any(
+        one[0] != other[0] or one == other for one, other in pairwise(versions)
+    ):
+        return None
+    if all(map(_DOTTED_DATE.fullmatch, texts)) or re.search("(^|_)(date|day)", key):
+        day_first = [numbers[::-1] for _, numbers, _ in versions]
+        if day_first != sorted(day_first):
+            return None
     return names
+
+
+def _by_start(starts: dict[str, list[datetime]]) -> list[str] | None:
+    """Order the values by when their runs started, unless they ran side by side or don't say."""
+    if not all(starts.values()):
+        return None
+    times = {value: sorted(own) for value, own in starts.items()}
+    middles = {value: (own[len(own) // 4], own[-1 - len(own) // 4]) for value, own in times.items()}
+    names = sorted(middles, key=middles.__getitem__)
+    return names if all(middles[one][1] < middles[other][0] for one, other in pairwise(names)) else None
+
+
+def _in_order(starts: dict[str, list[datetime]], key: str) -> list[str] | None:
+    """An old version that ran last may be a hotfix or a baseline, so names and times must agree."""
+    if len(starts) < 2:
+        return list(starts)
+    by_name, by_start = _by_name(starts, key), _by_start(starts)
+    if by_name and by_start and by_name[-1] != by_start[-1]:
+        return None
+    return by_start or by_name
 
 
 def values_of(logs: Sequence[Trajectory], by: str, newest: str | None = None) -> Values:
@@ -103,9 +151,14 @@ def values_of(logs: Sequence[Trajectory], by: str, newest: str | None = None) ->
     for log in logs:
         if log.id in of and (start := _start(log)):
             starts[of[log.id]].append(start)
-    order = _in_order(starts)
+    last = []
     if newest is not None:
         if _same(newest) not in names:
-            raise InputError(f"--newest {newest}: no run has this {by}. Pass one of: {listed(order, 30)}.")
-        order.sort(key=lambda name: name == names[_same(newest)])
-    return Values(by, of, {name: len(spellings[_same(name)]) for name in order})
+            known = listed(sorted(starts, key=natural), 30)
+            raise InputError(f"--newest {newest}: no run has this {by}. Pass one of: {known}.")
+        last = [names[_same(newest)]]
+        del starts[last[0]]
+    order: Order = "all"
+    if (placed := _in_order(starts, _key(by))) is None:
+        placed, order = sorted(starts, key=natural), "newest" if last else "none"
+    return Values(by, of, {name: len(spellings[_same(name)]) for name in placed + last}, order)
