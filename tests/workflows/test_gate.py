@@ -1,4 +1,4 @@
-"""`patterns --fail-on-rise` passes no regression, and claims none that it can't know. All runs are made up."""
+"""`patterns --fail-on-rise` passes no regression, and claims none that is not shown. Runs are made up."""
 
 import gzip
 import json
@@ -42,6 +42,7 @@ def test_a_rise_that_is_spread_over_the_patterns_fails_the_job(tmp_path):
     assert verdict.startswith("The total failure rate rose in 1.10")
     for row in compare(path, "--json").rows():
         assert (row["changed"], row["summary"]["rising"], row["summary"]["verdict"]) == (False, True, verdict)
+        assert {example["value"] for example in row["examples"]} == {"1.10"}
     summary = package.find_patterns(path, "evidence", by="release")[0].summary
     assert (summary.rising, summary.verdict) == (True, verdict)
 
@@ -72,7 +73,8 @@ def test_the_release_1_10_comes_after_1_9_as_a_number_too(name, tmp_path):
 
 
 def test_a_number_keeps_its_text_in_metadata_that_is_stored_as_a_string(tmp_path):
-    runs = [json.loads(line) for line in gzip.open(INPUTS / "rise_ctl.jsonl.gz").read().splitlines()]
+    lines = gzip.decompress((INPUTS / "rise_ctl.jsonl.gz").read_bytes()).splitlines()
+    runs = [json.loads(line) for line in lines]
     for run in runs:
         run["metadata"] = f'{{"release": {run.pop("release")}}}'
     rows = [

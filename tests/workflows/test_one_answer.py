@@ -13,6 +13,7 @@ from support import STRATEGIES, read_rows, whowhen
 import whowhen as api
 from whowhen import Label, Step, Trajectory
 from whowhen.evaluation.predictions import attribution_record
+from whowhen.reports.patterns import group_failures
 
 
 def run(number, tools, succeeded):
@@ -63,7 +64,7 @@ def test_a_file_a_pipe_an_id_patterns_eval_and_the_api_agree(name, files, reques
         for others in (alone, in_eval):
             assert [(row["step"], row["scores"], row["tokens"]) for row in others] == answers
 
-        with patch("whowhen.workflows.patterns.group_failures") as grouping:
+        with patch("whowhen.workflows.patterns.group_failures", wraps=group_failures) as grouping:
             whowhen("patterns", path, *options).ok()
         grouped = [attribution_record(grouping.call_args.args[1][log.id]) for log in BAD]
         assert [(row["step"], row["scores"], row["tokens"]) for row in grouped] == answers

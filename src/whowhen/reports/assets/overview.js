@@ -127,7 +127,7 @@ function drawComparison(all, moved) {
   fill(
     $("comparison"),
     summary.key && [
-      make("h3", {}, isolated(summary.heading), order),
+      make("p.heading", {}, isolated(summary.heading), order),
       comparison({ ...summary, ...all }),
       verdictNote({ ...summary, outdated: moved > 0 }),
       moved && make("p.caveat", {}, advice),

@@ -84,8 +84,8 @@ def _pattern(
     members = sorted((cause.example for cause in causes), key=lambda example: natural(example.id))
     guessed = 2 * sum(example.fault_inferred for example in members) > len(members)
     examples = members
-    if change and change.direction in ("rise", "higher"):
-        examples = [example for example in members if example.value in change.values]
+    if (rise := change or summary.change) and rise.direction in ("rise", "higher"):
+        examples = [example for example in members if example.value in rise.values] or members
     return Pattern(
         agent=agent,
         tool=tool,
