@@ -88,7 +88,7 @@ def test_runs_part_where_step_starts_again_and_unread_columns_are_named(tmp_path
 @pytest.mark.parametrize(
     ("text", "parts"),
     [
-        ("", ["without messages"]),
+        ("agent,content", ["without messages"]),
         ("price,count\n1,2", ["count, price", "`agent`"]),
         ('agent,content\nA,one\nB,"two\n', ["line 3", "broken CSV"]),
         ("agent,content\nA,one, two", ["line 2", "cell 3"]),

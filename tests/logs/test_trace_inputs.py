@@ -182,3 +182,5 @@ def test_an_mlflow_trace_has_the_id_and_the_verdict_that_its_viewer_shows(tmp_pa
     trace["info"]["tags"]["release"] = "v2"
     (log,) = read_logs(write_rows(tmp_path / "run.json", [trace]))
     assert (log.id, log.succeeded, log.meta) == (trace["info"]["trace_id"], True, {"release": "v2"})
+    trace["info"]["assessments"][0]["span_id"] = trace["data"]["spans"][-1]["span_id"]
+    assert read_logs(write_rows(tmp_path / "of_one_span.json", [trace]))[0].succeeded is False  # it crashed

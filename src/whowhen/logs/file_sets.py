@@ -25,7 +25,7 @@ _SIDECARS = re.compile(r"(results?|config|lock|ctrf|reward|manifest|metadata|ses
 
 
 class _NoTurnsError(InputError):
-    """A known program's file in which nothing was said, such as a session's summary."""
+    """An empty file, or a known program's file in which nothing was said, such as a session's summary."""
 
 
 @dataclass(eq=False)
@@ -150,10 +150,10 @@ def read_files(files: Sequence[LogFile], remarks: Remarks) -> None:
         with file.reading(remarks) as own:
             place = PLACE if file.held else str(file.path or STDIN_PLACE)
             documents = file.held.documents() if file.held else documents_in(file.path, own, file.piped)
-            file.found = logs_in(documents, place, file.name, file.path, file.options, own, join)
+            if any(value not in ([], {}, None) for value, _ in documents) or not file.in_folder:
+                file.found = logs_in(documents, place, file.name, file.path, file.options, own, join)
             if not file.found and not file.joined:
-                error = _NoTurnsError if documents else InputError
-                raise error(f"{place}: holds no logs. Remove the file or export it again.")
+                raise _NoTurnsError(f"{place}: holds no logs. Remove the file or export it again.")
 
     for file in files:
         if not file.joined:

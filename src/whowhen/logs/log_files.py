@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from whowhen.errors import InputError, gist
+from whowhen.errors import InputError
 from whowhen.logs import who_and_when
 from whowhen.logs.formats.frameworks.inspect_archive import eval_documents
 from whowhen.logs.formats.producer import Placed
@@ -46,22 +45,6 @@ def is_saved_dataset(folder: Path) -> bool:
     return (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()
 
 
-def _table(path: Path) -> list[dict[str, Any]]:
-    """A Parquet file, or a folder that `datasets.Dataset.save_to_disk` wrote."""
-    try:
-        if path.is_dir():
-            from datasets import Dataset
-
-            return list(Dataset.load_from_disk(str(path)).to_list())
-        from pyarrow import parquet
-
-        return list(parquet.ParquetFile(path).read().to_pylist())
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(
-            f"{path}: not a readable table ({gist(error)}). Download or save it again."
-        ) from None
-
-
 def _is_table(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() == ".parquet"
 
@@ -70,8 +53,12 @@ def documents_in(path: Path | None, remarks: Remarks, piped: bytes | None = None
     """Return a file's values. Without a path, read standard input, or `piped` if that holds it already."""
     file = str(path or STDIN_PLACE)
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] if path else []
+    if path and path.is_file() and not path.stat().st_size:
+        return []
     if path and _is_table(path):
-        return [(row, f"{file}, row {index}") for index, row in enumerate(_table(path))]
+        from whowhen.logs.arrow_tables import table_rows  # pyarrow is slow to import
+
+        return [(row, f"{file}, row {index}") for index, row in enumerate(table_rows(path))]
     if path and TABLE_SUFFIX.search(path.name):
         return read_table(path, remarks)
     if path and suffixes[-1:] == [".eval"]:

@@ -1,6 +1,7 @@
 """Whether a run succeeded, by a conventional key or by the one that the user names."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 OUTCOME_KEYS = (
@@ -14,10 +15,27 @@ OUTCOME_KEYS = (
     "outcome",
     "reward",
 )
-_VERDICTS = {
-    **dict.fromkeys(("true", "yes", "1", "success", "succeeded", "pass", "passed"), True),
-    **dict.fromkeys(("false", "no", "0", "failure", "failed", "fail"), False),
-}
+# With TRUE and FALSE as spreadsheets write them in other languages.
+_YES = "true yes y 1 wahr vrai verdadero verdadeiro vero waar истина ja oui sí 是"
+_NO = "false no n 0 falsch faux falso onwaar ложь nein non 否"
+_WON = "success successful succeeded pass passed correct resolved solved 成功"
+_LOST = "failure failed fail unsuccessful incorrect wrong unresolved unsolved 失败 失敗"
+_GRADES = dict.fromkeys(_WON.split(), True) | dict.fromkeys(_LOST.split(), False)
+_FLAGS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+_VERDICTS = _GRADES | _FLAGS | {"ok": True, "error": False, "timeout": False}
+
+# These match keys without their separators, so is_correct and isCorrect are one key.
+_SUBJECT = r"(is|was|has|task|run|episode|answer|final|overall|eval|evaluation|(all)?tests?)*"
+_SUCCESS_KEY = re.compile(
+    rf"{_SUBJECT}(success|successful|succeeded|correct|pass|passed|resolved|solved|outcome|reward)"
+)
+_FAILURE_KEY = re.compile(rf"{_SUBJECT}(failed|failure|incorrect)")
+_GRADE_KEY = re.compile(rf"{_SUBJECT}(result|grade|verdict)")  # may hold the task's answer, such as "yes"
+_HOLDER_KEY = re.compile(
+    rf"{_SUBJECT}(meta|metadata|info|eval|evaluation|metrics|scores|report|result|outcome)"
+)
+# A status may only say that the run ended, and a score has no known scale.
+_DOUBTFUL_KEY = re.compile(rf"{_SUBJECT}(status|ok|score)")
 
 
 def _word(value: Any) -> str:
@@ -37,8 +55,50 @@ def overall(checks: Iterable[Any]) -> bool | None:
     return False if False in said else True if True in said else None
 
 
+def _bare(key: str) -> str:
+    return re.sub(r"[\s_?-]", "", key.casefold())
+
+
+def _said(key: str, value: Any) -> bool | None:
+    """Return what one key and its value say about the run."""
+    name = _bare(key)
+    if not isinstance(value, str | int | float) or ("test" in name and _word(value).isdigit()):  # a count
+        return None
+    if _SUCCESS_KEY.fullmatch(name):
+        return verdict(value)
+    if _FAILURE_KEY.fullmatch(name) and _word(value) in _FLAGS:
+        return not _FLAGS[_word(value)]
+    return _GRADES.get(_word(value)) if _GRADE_KEY.fullmatch(name) else None
+
+
+def _inner(fields: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield the keys and values under `metadata`, `eval` and their like, at any depth."""
+    for key, value in fields.items():
+        if isinstance(value, Mapping) and _HOLDER_KEY.fullmatch(_bare(key)):
+            yield from value.items()
+            yield from _inner(value)
+
+
 def stated_outcome(fields: Mapping[str, Any]) -> bool | None:
-    return overall(fields.get(key) for key in OUTCOME_KEYS)
+    return overall(_said(key, value) for key, value in fields.items())
+
+
+def inner_outcome(fields: Mapping[str, Any]) -> bool | None:
+    return overall(_said(key, value) for key, value in _inner(fields))
+
+
+def may_be_outcome(key: str) -> bool:
+    kinds = (_SUCCESS_KEY, _FAILURE_KEY, _GRADE_KEY, _DOUBTFUL_KEY)
+    return any(kind.fullmatch(_bare(key)) for kind in kinds)
+
+
+def unread_outcome(fields: Mapping[str, Any]) -> str | None:
+    """Return a key that may hold the outcome of a run that states none."""
+    for key, value in fields.items():
+        is_likely = _SUCCESS_KEY.fullmatch(_bare(key)) or _DOUBTFUL_KEY.fullmatch(_bare(key))
+        if is_likely and isinstance(value, str | int | float) and _word(value):
+            return key
+    return None
 
 
 def _at(value: Any, key: str) -> Any:

@@ -12,7 +12,14 @@ from typing import Any
 
 from whowhen.errors import InputError, listed
 from whowhen.logs.kinds import kinds_of, with_kinds
-from whowhen.logs.outcomes import OUTCOME_KEYS, named_outcome, stated_outcome, verdict
+from whowhen.logs.outcomes import (
+    OUTCOME_KEYS,
+    inner_outcome,
+    named_outcome,
+    stated_outcome,
+    unread_outcome,
+    verdict,
+)
 from whowhen.logs.run_facts import (
     ERROR_KEYS,
     START_KEYS,
@@ -222,7 +229,13 @@ def _succeeded(run: Run, fields: dict[str, Any], flag: str | None, remarks: Rema
     # What `to_record` wrote as unknown stays so.
     if (stated := stated_outcome(fields)) is not None or run.wrapper.get("succeeded", True) is None:
         return stated
-    return False if run.succeeded is None and (run.error or stated_error(fields)) else run.succeeded
+    if run.succeeded is not None:
+        return run.succeeded
+    if (inner := inner_outcome(fields)) is not None:
+        return inner
+    if (of_format := stated_outcome(run.meta)) is not None:
+        return of_format
+    return False if run.error or stated_error(fields) else None
 
 
 def _injection(value: Any, place: str) -> Injection:
@@ -253,6 +266,14 @@ def from_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None = N
     label, succeeded = _label(fields, run.steps, place, remarks), _succeeded(run, fields, outcome, remarks)
     if label and (succeeded or run.wrapper.get("succeeded", True) is not None):
         succeeded = False
+    is_open = (
+        succeeded is None and not label and not outcome and run.wrapper.get("succeeded", True) is not None
+    )
+    if is_open and (key := unread_outcome(metadata(run.wrapper, ()))):
+        remarks.notes.append(
+            f"{place}: the outcome is unknown. If `{key}` gives it, pass --outcome {key}=VALUE with the "
+            "value that means success."
+        )
     return Trajectory(
         id=log_id,
         task_id=task_id or task_id_of(task, log_id),

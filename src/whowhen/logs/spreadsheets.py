@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from whowhen.errors import InputError, gist, listed
+from whowhen.logs.formats.order import TIME_KEYS, in_time_order
 from whowhen.logs.formats.producer import Placed
 from whowhen.logs.formats.values import decoded
 from whowhen.logs.in_memory import as_json
-from whowhen.logs.outcomes import verdict
-from whowhen.logs.run_facts import START_KEYS
+from whowhen.logs.outcomes import may_be_outcome, verdict
+from whowhen.logs.run_facts import ERROR_KEYS, START_KEYS
 from whowhen.logs.run_fields import Remarks
+from whowhen.records import conventional_kind
 from whowhen.runtime.files import MAX_BYTES, limited_text
 
 Row = dict[str, str]  # without its empty cells
@@ -29,7 +31,7 @@ _ARGUMENTS = ("arguments", "args", "tool_args", "tool_input")
 _RUNS = ("run_id", "run", "conversation_id", "session_id", "thread_id", "trace_id", "chat_id", "dialogue_id")
 _AS_THEY_ARE = ("role", "note", "kind", "step", "receiver", "recipient", "to", "tool_call_id")
 _OF_A_STEP = {*_SPEAKERS, *_TEXTS, *_TOOLS, *_ARGUMENTS, *_AS_THEY_ARE, "tool_calls", "failed", "is_error"}
-_COUNTERS = ("", "id", "index", "turn", "message_id", *START_KEYS)
+_COUNTERS = ("", "id", "index", "turn", "message_id", *TIME_KEYS)
 _WHOLE = re.compile(r"(\d+)[.,]0+")
 
 
@@ -134,21 +136,35 @@ def _messages(rows: Sequence[tuple[Row, str]]) -> Iterator[dict[str, Any]]:
         yield {key: value for key, value in message.items() if value} | {"content": text}
 
 
-def _runs(rows: Sequence[tuple[Row, str]], columns: set[str]) -> dict[object, list[tuple[Row, str]]]:
+def _runs(rows: Sequence[tuple[Row, str]], columns: set[str]) -> list[list[tuple[Row, str]]]:
     """Group rows into runs by their id, or by `step` starting again. An empty id means the one above."""
     ids = [row["id"] for row, _ in rows if "id" in row]
     keys = [*_RUNS, "id", "task_id", "question_id"]
     if len(set(ids)) == len(rows):  # then `id` names messages, and not runs
         keys.remove("id")
-    key = next((own for own in keys if own in columns), None)
-    runs, name, part, first, last = defaultdict(list), "", 0, rows[0][0].get("step"), None
+    key = next((own for own in keys if own in columns), "")
+    groups, name = defaultdict(list), ""
     for row, place in rows:
-        name = row.get(key or "", name).strip()
-        if (key is None or key in ("task_id", "question_id")) and first in ("0", "1"):
-            part += row.get("step") == first != last
-        runs[name, part].append((row, place))
-        last = row.get("step")
-    return dict(runs.items())
+        name = row.get(key, name).strip()
+        groups[name].append((row, place))
+    runs: list[list[tuple[Row, str]]] = []
+    for group in groups.values():
+        ordered = in_time_order(group, is_table=True)
+        first, last = ordered[0][0].get("step"), None
+        may_restart = key in ("", "task_id", "question_id") and first in ("0", "1")
+        for index, (row, place) in enumerate(ordered):
+            if index == 0 or (may_restart and row.get("step") == first != last):
+                runs.append([])
+            runs[-1].append((row, place))
+            last = row.get("step")
+    return runs
+
+
+def _is_of_tool(row: Row) -> bool:
+    names = [row[name] for name in (*_SPEAKERS, "kind", "type") if name in row]
+    return bool(_first(row, (*_TOOLS, "tool_calls", "tool_call_id"))) or "tool" in map(
+        conventional_kind, names
+    )
 
 
 def _run(rows: Sequence[tuple[Row, str]], remarks: Remarks) -> dict[str, Any]:
@@ -157,6 +173,12 @@ def _run(rows: Sequence[tuple[Row, str]], remarks: Remarks) -> dict[str, Any]:
     for row, _ in rows:
         for name in row.keys() - _OF_A_STEP:
             values[name][row[name].strip()] = None
+    # How a call ended says nothing of how the run did.
+    beside_tools = {name for row, _ in rows if not _is_of_tool(row) for name in row}
+    for name in values.keys() - beside_tools:
+        if name in ERROR_KEYS or may_be_outcome(name):
+            del values[name]
+            remarks.unread_keys.add(name)
     remarks.unread_keys |= {name for name, own in values.items() if len(own) > 1 and name not in _COUNTERS}
     run = {
         name: next(iter(own)) for name, own in sorted(values.items()) if len(own) == 1 or name in START_KEYS
@@ -175,7 +197,7 @@ def read_table(path: Path, remarks: Remarks) -> list[Placed]:
     columns = {name for row, _ in rows for name in row}
     spans = bool(columns & {"span_id", "context.span_id"})
     if columns & set(_SPEAKERS) and columns & set(_TEXTS) and not columns & _HISTORIES:
-        documents = [(_run(own, remarks), own[0][1]) for own in _runs(rows, columns).values()]
+        documents = [(_run(own, remarks), own[0][1]) for own in _runs(rows, columns)]
     else:
         documents = [({name: _value(cell) for name, cell in row.items()}, place) for row, place in rows]
         if not spans and not any(isinstance(cell, list) for row, _ in documents for cell in row.values()):

@@ -120,6 +120,9 @@ def limited_text(path: Path | None, name: str, may_be_cut: bool = True) -> str:
         data = bytearray()
         require_short(path.stat().st_size if path else 0, name)
         with opener(path, "rb") if path else nullcontext(sys.stdin.buffer) as stream:
+            if isinstance(stream, gzip.GzipFile) and path and path.is_file():
+                require_short(stream.seek(MAX_BYTES + 1), name)  # unpacks without keeping anything
+                stream.rewind()
             while len(data) <= MAX_BYTES and (chunk := stream.read(1 << 20)):
                 data += chunk
     return text_in(data, name, may_be_cut)

@@ -22,6 +22,7 @@ from whowhen.logs.formats.message_formats import MESSAGE_FORMATS
 from whowhen.logs.formats.messages import read_messages
 from whowhen.logs.formats.misreads import misread
 from whowhen.logs.formats.numbering import numbered
+from whowhen.logs.formats.order import in_time_order
 from whowhen.logs.formats.producer import Events, Objects, Placed
 from whowhen.logs.formats.refusals import no_steps
 from whowhen.logs.formats.spans import otlp
@@ -228,6 +229,8 @@ class _Finder:
     def _chosen(self, wrapper: Fields, said: list[Inner], place: str) -> None:
         run = min(said, key=Inner.precedence)
         values, reply = with_reply(loose(wrapper), run.values)
+        if values == run.values:  # a request with its reply is in order already
+            values = [value for value, _ in in_time_order([(value, place) for value in values])]
         self._add(wrapper, values, place)
         if others := [found.name for found in said if found is not run and found.values is not reply]:
             self.remarks.notes.append(

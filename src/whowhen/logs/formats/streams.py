@@ -5,12 +5,22 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from whowhen.logs.formats.message_formats import format_of, pydantic_ai
+from whowhen.logs.formats.order import in_time_order
 from whowhen.logs.formats.producer import Placed
 from whowhen.logs.formats.values import Fields, loose, loose_key, word
+from whowhen.logs.outcomes import stated_outcome
 from whowhen.logs.run_fields import LOG_KEYS, Remarks, Run, says_which_run
 
 _GROUP_KEYS = ("runid", "conversationid", "sessionid", "threadid")
 _ABOUT_RUN = set(map(loose_key, LOG_KEYS)) - {"id"}
+_OF_A_TOOL = {"tool", "toolname", "toolcallid", "tooluseid", "callid", "function", "functionname"}
+
+
+def _is_about_tool(fields: Fields) -> bool:
+    kinds = " ".join(word(fields, key) for key in ("type", "event", "kind", "role")).lower()
+    return bool(fields.keys() & _OF_A_TOOL) or any(
+        name in kinds for name in ("tool", "function", "observation")
+    )
 
 
 def about_run(entries: Sequence[Placed]) -> tuple[Fields, list[Placed]]:
@@ -19,7 +29,9 @@ def about_run(entries: Sequence[Placed]) -> tuple[Fields, list[Placed]]:
     rest = list(entries)
     for end in (0, -1):
         fields = loose(rest[end][0])
-        if not format_of(fields) and (fields.keys() & _ABOUT_RUN or (end and fields.get("error"))):
+        if format_of(fields) or _is_about_tool(fields):
+            continue
+        if fields.keys() & _ABOUT_RUN or stated_outcome(fields) is not None or (end and fields.get("error")):
             wrapper |= rest.pop(end)[0]
     return wrapper, rest
 
@@ -39,13 +51,19 @@ def separated(entries: Sequence[Placed]) -> list[tuple[str, list[Placed]]]:
             for own, entry in zip(fields, entries, strict=True):
                 name = word(own, key) if word(own, key) in known else name
                 runs[name].append(entry)
-            return list(runs.items())
+            return [(name, in_time_order(own)) for name, own in runs.items()]
+    entries = in_time_order(entries)
     if not all(word(own, "step") for own in messages):
-        return [("", list(entries))]
+        return [("", entries)]
+    return _by_step(entries)
+
+
+def _by_step(entries: Sequence[Placed]) -> list[tuple[str, list[Placed]]]:
+    steps = [word(fields, "step") if format_of(fields := loose(value)) else "" for value, _ in entries]
     parts: list[list[Placed]] = [[]]
-    first = previous = word(messages[0], "step")
-    for own, is_message, entry in zip(fields, said, entries, strict=True):
-        number = word(own, "step") if is_message else previous
+    first = previous = next(filter(None, steps), "")
+    for step, entry in zip(steps, entries, strict=True):
+        number = step or previous
         if first in ("0", "1") and number == first != previous:
             parts.append([])
         parts[-1].append(entry)

@@ -2,7 +2,7 @@
 
 from whowhen.logs.formats.spans import names, otel
 from whowhen.logs.formats.spans.otlp import attributes_of, has_span_id
-from whowhen.logs.formats.spans.span import KINDS, Facts, Span, SpanFormat, ids_of
+from whowhen.logs.formats.spans.span import KINDS, Facts, Span, SpanFormat, ids_of, plain_id
 from whowhen.logs.formats.values import Fields, decoded, items, loose, pick, word
 
 _ABOUT_THE_RUN = ("mlflow.trace.session", "mlflow.trace.user", "mlflow.modelId", "mlflow.source.git.commit")
@@ -36,6 +36,7 @@ def facts(root: Fields, around: Fields) -> Facts:
         (word(assessed, "assessmentname", "name"), loose(assessed.get("feedback")).get("value"))
         for assessed in map(loose, items(info.get("assessments")))
         if assessed.get("valid") is not False  # as it is once overridden
+        and plain_id(word(assessed, "spanid")) in ("", ids_of(root)[1])  # any other judges one step
     ]
     return Facts(meta, scores=scores, id=shown)
 
