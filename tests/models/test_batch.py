@@ -88,9 +88,10 @@ def test_missing_and_failed_replies_are_asked_for_again(server, logs, tmp_path):
 
 
 def test_a_server_is_asked_only_for_what_a_batch_left(server, logs, tmp_path):
-    ask(logs, "--batch", tmp_path / "in").ok()
-    ask(logs, "--replies", write_rows(tmp_path / "out", outputs(tmp_path / "in")[1:])).ok()
-    assert [row["step"] for row in ask(logs).rows()] == labels(logs) and len(server.requests) == 1
+    cold = ("--temperature", "0")
+    ask(logs, *cold, "--batch", tmp_path / "in").ok()
+    ask(logs, *cold, "--replies", write_rows(tmp_path / "out", outputs(tmp_path / "in")[1:])).ok()
+    assert [row["step"] for row in ask(logs, *cold).rows()] == labels(logs) and len(server.requests) == 1
 
 
 def test_a_search_goes_round_by_round(logs, tmp_path):

@@ -172,13 +172,13 @@ def test_samples_vote_and_each_is_cached(server, one):
         ranking((1, 0.5), (2, 0.4), reason="First."),
         ranking((2, 0.8), fault="bad_plan", reason="Second."),
         ranking(),
-        completion("Hard to say."),
+        *[completion("Hard to say.")] * 2,  # the second command asks for this sample again
     )
     for _ in range(2):
         (row,) = ask(one, "--samples", "4").rows()
         assert pairs(row) == [(2, 0.6), (1, 0.25)]
         assert (row["fault"], row["reason"], row["tokens"]) == ("bad_plan", "Second.", 400)
-    assert [request["temperature"] for request in server.requests] == [1] * 4
+    assert [request["temperature"] for request in server.requests] == [1] * 5
 
 
 def test_the_other_strategies_take_the_majority(server, one):

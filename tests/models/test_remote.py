@@ -77,16 +77,16 @@ def test_a_passing_fault_is_retried(server, one, status):
         ((200, [1]), "the response was not a chat completion", 2),
         ((200, {"error": {"message": "provider down"}}), "the server reported an error", 2),
         (completion("Step: 1", "error"), "the server reported an error", 2),
-        (completion(""), "empty reply", 1),
-        (completion(None), "empty reply", 1),
+        (completion(""), "empty reply", 2),
+        (completion(None), "empty reply", 2),
         (completion(None, refusal="I won't."), "refused", 1),
-        (completion("Hard to say."), "unclear reply", 1),
+        (completion("Hard to say."), "unclear reply", 2),
         (completion("<think>Step: 1, or maybe", "length"), "cut off at --max-tokens", 1),
         (completion("Fine so far.\nStep: 1", "length"), "cut off at --max-tokens", 1),
-        (completion("Step: 1234567890\nAgent: Coder"), "named a step outside the log", 1),
+        (completion("Step: 1234567890\nAgent: Coder"), "named a step outside the log", 2),
     ],
 )
-def test_a_failure_is_no_answer_with_its_cause_and_only_unpaid_ones_are_sent_again(
+def test_a_failure_is_no_answer_with_its_cause_and_is_sent_again_if_that_may_help(
     server, one, reply, cause, requests
 ):
     server.reply = lambda _: reply
@@ -94,7 +94,7 @@ def test_a_failure_is_no_answer_with_its_cause_and_only_unpaid_ones_are_sent_aga
         result = ask(one)
         row = json.loads(result.out)
         assert (row["agent"], row["step"], row["cause"]) == (None, None, cause)
-        succeeded = requests == 1 or cause == "refused"
+        succeeded = not cause.startswith(("HTTP", "the "))
         assert (result.code, "No request succeeded" in result.err) == ((0, False) if succeeded else (2, True))
     assert len(server.requests) == requests
 
@@ -240,8 +240,6 @@ def test_a_log_past_the_servers_context_is_fitted_and_flagged(server, tmp_path):
     assert prompt_of(server.requests[0]).count("word") == 5000
     assert prompt_of(server.requests[-1]).count("] A: word") == 10
     assert "too many steps" in ask(path, "--prompt-tokens", "50").rows()[0]["cause"]
-    server.reply = lambda _: failure(400, "max_tokens is over the maximum context length.")
-    assert "--max-tokens" in ask(path, "--max-tokens", "99999").rows()[0]["cause"]
 
 
 def test_log_text_cannot_pass_for_a_step_or_a_turn(server, tmp_path):

@@ -81,6 +81,15 @@ Batch = Annotated[
         rich_help_panel=_REMOTE,
     ),
 ]
+BatchTokens = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        metavar="N",
+        help="Split a batch into files of at most N prompt tokens.",
+        rich_help_panel=_REMOTE,
+    ),
+]
 Replies = Annotated[
     list[Path] | None,
     typer.Option(
@@ -122,6 +131,7 @@ class ModelFlags:
     reasoning_effort: ReasoningEffort = None
     samples: Samples = 1
     batch: Batch = None
+    batch_tokens: BatchTokens = None
     replies: Replies = None
     dry_run: DryRun = False
     print_prompts: PrintPrompts = False
@@ -152,6 +162,7 @@ class ModelFlags:
             temperature=self.temperature,
             reasoning_effort=self.reasoning_effort,
             samples=self.samples,
+            batch_tokens=self.batch_tokens,
             replies=self.replies or (),
             hardware=self.hardware_name,
             cache=self.cache,

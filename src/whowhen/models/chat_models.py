@@ -195,8 +195,14 @@ class RemoteModel(ChatModel):
     def judge(self) -> ChatJudge:
         assert self.responder and self._cutter
         if self._is_export:
-            return ChatJudge(self.responder, self._cutter)
-        return ChatJudge(self.responder, self._cutter, writes_rankings=True, suspicion=evidence_scores)
+            return ChatJudge(self.responder, self._cutter, ledger=self.options.ledger)
+        return ChatJudge(
+            self.responder,
+            self._cutter,
+            writes_rankings=True,
+            suspicion=evidence_scores,
+            ledger=self.options.ledger,
+        )
 
     def answering(self, logs: Sequence[Trajectory]) -> AbstractContextManager[object]:
         self.masking.apply(logs, "the prompts")  # to say once what is masked, before anything is sent

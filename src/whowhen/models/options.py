@@ -41,6 +41,7 @@ class Keywords(TypedDict, total=False):
     temperature: float | None
     reasoning_effort: str | None
     samples: int
+    batch_tokens: int | None
     replies: Folder | Iterable[Folder]
     mask: Wanted
     judge: ModelName
@@ -88,7 +89,9 @@ class Options:
             replies = [replies]
         return cls(
             sampling=Sampling(**sampling),
-            ledger=Ledger(as_path(batch), [Path(file).expanduser() for file in replies]),
+            ledger=Ledger(
+                as_path(batch), [Path(file).expanduser() for file in replies], rest.pop("batch_tokens", None)
+            ),
             masking=Masking.of(rest.pop("mask", True)),
             hardware=load_hardware(hardware).model_dump(exclude_unset=True) if hardware else {},
             cache=as_path(rest.pop("cache", None)),

@@ -233,7 +233,7 @@ def conditions(metrics: Metrics) -> list[str]:
             "our own model's answer stands there" if metrics.fusion else "a missing answer counts as wrong"
         )
         lines.append(
-            f"INCOMPLETE: {failed} of the requests got no reply, and {effect}. "
+            f"INCOMPLETE: {failed} of the requests got no usable reply, and {effect}. "
             "Run the command again for the rest."
         )
     if sampling := metrics.recipe.get("sampling"):

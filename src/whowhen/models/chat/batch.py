@@ -6,15 +6,15 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from whowhen.errors import InputError
 from whowhen.models.chat.completions import (
-    CUT_OFF,
     SERVER_ERROR,
     Completion,
     Request,
     read_completion,
+    refusal_in,
     refused_parameters,
     says_too_long,
 )
@@ -25,6 +25,12 @@ logger = logging.getLogger(__name__)
 
 MOST_REQUESTS = 50_000
 MOST_BYTES = 200_000_000
+SMALLEST_QUEUE = 90_000  # prompt tokens that OpenAI lets a new account have queued for some models
+
+
+class Line(NamedTuple):
+    text: bytes
+    tokens: int  # an estimate for its prompt
 
 
 def custom_id(request: Request) -> str:
@@ -33,14 +39,14 @@ def custom_id(request: Request) -> str:
     return f"whowhen-{asked[:32]}-{request.sample}"
 
 
-def request_line(service: str, request: Request, refused: set[str]) -> bytes:
-    # A batch can't try again, so it leaves out what reasoning models refuse.
-    unsafe = {"max_tokens", "temperature"} - request.chosen.keys()
+def request_line(service: str, request: Request) -> bytes:
+    # A reply doesn't show what its request lacked, so the id does.
+    lacking = sorted(request.left_out & request.chosen.keys())
     row = {
-        "custom_id": custom_id(request),
+        "custom_id": ".".join([custom_id(request), *lacking]),
         "method": "POST",
         "url": "/chat/completions" if service == "azure" else "/v1/chat/completions",
-        "body": request.body(refused | unsafe),
+        "body": request.body(),
     }
     return f"{json.dumps(row)}\n".encode()
 
@@ -50,22 +56,28 @@ def require_new(path: Path) -> None:
         raise InputError(f"{path}: already exists, and nothing is overwritten. Pass a new file as --batch.")
 
 
-def _parts(lines: Sequence[bytes], path: Path) -> Iterator[list[bytes]]:
-    part, size = list[bytes](), 0
+def _parts(lines: Sequence[Line], path: Path, most_tokens: int | None) -> Iterator[list[bytes]]:
+    part, size, tokens = list[bytes](), 0, 0
     for line in lines:
-        if len(line) > MOST_BYTES:
+        if len(line.text) > MOST_BYTES:
             raise InputError(f"{path}: one request is over a batch's limit in bytes. Lower --prompt-tokens.")
-        if len(part) == MOST_REQUESTS or size + len(line) > MOST_BYTES:
+        if most_tokens and line.tokens > most_tokens:
+            raise InputError(
+                f"{path}: one request is over --batch-tokens. Pass --prompt-tokens {most_tokens}."
+            )
+        too_many_tokens = most_tokens and tokens + line.tokens > most_tokens
+        if len(part) == MOST_REQUESTS or size + len(line.text) > MOST_BYTES or too_many_tokens:
             yield part
-            part, size = [], 0
-        part.append(line)
-        size += len(line)
+            part, size, tokens = [], 0, 0
+        part.append(line.text)
+        size += len(line.text)
+        tokens += line.tokens
     yield part
 
 
-def write_requests(path: Path, by_model: Sequence[Sequence[bytes]]) -> list[Path]:
-    """Write batch files within the size limits, each for one model. Several files are numbered."""
-    parts = [part for lines in by_model for part in _parts(lines, path)]
+def write_requests(path: Path, by_model: Sequence[Sequence[Line]], most_tokens: int | None) -> list[Path]:
+    """Write batch files within the limits, each for one model. Several files are numbered."""
+    parts = [part for lines in by_model for part in _parts(lines, path, most_tokens)]
     paths = [path.with_stem(f"{path.stem}-{n + 1}") for n in range(len(parts))] if parts[1:] else [path]
     for own in paths:
         require_new(own)
@@ -91,12 +103,8 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
         logger.warning("%s, line %d: is cut short, so that reply is missing.", path, cut.line)
 
 
-def _merit(completion: Completion) -> tuple[bool, bool]:
-    return completion.paid, completion.cause != CUT_OFF
-
-
 class Replies:
-    """The rows of any number of output and error files. Of two for one request, the better counts."""
+    """The rows of any number of output and error files."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._completions: dict[str, list[Completion]] = defaultdict(list)
@@ -106,7 +114,8 @@ class Replies:
         self.error: str | None = None  # the first, in the server's words
         for path in paths:
             for row in _rows(path):
-                key = str(row["custom_id"]).strip()
+                key, *lacking = str(row["custom_id"]).strip().split(".")
+                self.refused.update(lacking)
                 self.unused[key.rpartition("-")[0]] += 1
                 try:
                     self._completions[key].append(self._read(row))
@@ -120,18 +129,24 @@ class Replies:
         if status == 200 and not row.get("error"):
             return read_completion(response.get("body"))
         error = json.dumps(row.get("error") or response.get("body"))
+        if refusal := refusal_in(error):
+            return refusal
         if says_too_long(status, error):
             raise TooLong
-        if '"content_filter"' in error:
-            return Completion(cause="refused")
         self.error = self.error or error[:300]
         self.refused |= refused_parameters(error) if status in (200, 400, 422) else set()
         return Completion(cause=SERVER_ERROR if status == 200 else f"HTTP {status}", paid=False)
 
-    def get(self, request: Request) -> Completion | None:
+    def as_batched(self, request: Request) -> Request:
+        """Leave out the defaults that reasoning models refuse, because a batch can't try again."""
+        unsafe = {"max_tokens", "temperature"} - request.chosen.keys()
+        return request.without(unsafe | self.refused)
+
+    def get(self, request: Request) -> list[Completion]:
+        """Return the replies to a request, the paid ones first, and of those the latest first."""
         key = custom_id(request)
         del self.unused[key.rpartition("-")[0]]
-        best = max(reversed(self._completions.get(key, [])), key=_merit, default=None)
-        if key in self._too_long and not (best and best.paid):
+        given = sorted(self._completions.get(key, []), key=lambda own: own.paid)[::-1]
+        if key in self._too_long and not any(own.paid for own in given):
             raise TooLong
-        return best
+        return given

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from whowhen.errors import InputError
@@ -14,6 +14,7 @@ CUT_OFF = "cut off at --max-tokens"
 NOT_A_COMPLETION = "the response was not a chat completion"
 SERVER_ERROR = "the server reported an error"
 TIMED_OUT, BROKEN, NO_REPLY = "timed out", "the connection broke", "no reply in the batch yet"
+REFUSED, FLAGGED = "refused", "refused by the service's moderation"
 MOST_SAMPLES = 100
 
 _TOO_LONG = re.compile(
@@ -21,11 +22,13 @@ _TOO_LONG = re.compile(
     r"|request[ _]too[ _]large|input token count.{0,40}exceeds|string_above_max_length",
     re.IGNORECASE,
 )
+# OpenAI's code and OpenRouter's words for a prompt that their moderation stopped.
+_FLAGGED = re.compile(r'"invalid_prompt"|"flagged_input"|requires moderation|input was flagged')
 # Each parameter that a server may refuse, and how its refusals name it.
 _REFUSABLE = {
     "max_tokens": "max_tokens",
     "temperature": "temperature",
-    "reasoning_effort": "reasoning[_. ]effort",
+    "reasoning_effort": r"reasoning[_. ]effort|\bthink(ing)?\b",  # Ollama calls it `think`
     "response_format": "response[_ ]format|json[_ ]schema|structured output",
 }
 
@@ -64,15 +67,34 @@ class Request:
     chosen: Mapping[str, Any]  # `Sampling.parameters`
     response_format: Mapping[str, Any] | None = None
     sample: int = 0
+    left_out: frozenset[str] = frozenset()  # parameters that the server does not take
 
-    def body(self, refused: Collection[str]) -> dict[str, Any]:
+    def without(self, parameters: Collection[str]) -> "Request":
+        return replace(self, left_out=self.left_out.union(parameters))
+
+    def sampling(self) -> dict[str, Any]:
+        """Return how this request departs from the default, which is temperature 0 and no stated effort."""
+        sent = {name: value for name, value in self.chosen.items() if name not in self.left_out}
+        if "temperature" in self.left_out:
+            sent["temperature"] = None  # the server chooses
+        return sent
+
+    def body(self) -> dict[str, Any]:
         optional = {"temperature": 0, **self.chosen, "response_format": self.response_format}
+        sent = {name: value for name, value in optional.items() if name not in self.left_out}
         return {
             "model": self.model,
             "messages": self.messages,
-            "max_completion_tokens" if "max_tokens" in refused else "max_tokens": self.max_tokens,
-            **{name: value for name, value in optional.items() if value is not None and name not in refused},
+            "max_completion_tokens" if "max_tokens" in self.left_out else "max_tokens": self.max_tokens,
+            **{name: value for name, value in sent.items() if value is not None},
         }
+
+
+class ParameterError(Exception):
+    """The server may take the request without these parameters."""
+
+    def __init__(self, parameters: set[str]) -> None:
+        self.parameters = parameters
 
 
 @dataclass(frozen=True)
@@ -84,10 +106,11 @@ class Completion:
     reply_tokens: int | None = None  # of `tokens`, with any thinking
 
 
-def is_passing(cause: str | None) -> bool:
-    """Whether an answer is missing only because its request failed, so that asking again may bring it."""
-    passing = (NOT_A_COMPLETION, SERVER_ERROR, TIMED_OUT, BROKEN, NO_REPLY)
-    return cause in passing or (cause or "").startswith("HTTP ")
+def refusal_in(error: str) -> Completion | None:
+    """Return a refusal if an error's text says that the prompt's content was not accepted."""
+    if _FLAGGED.search(error):
+        return Completion(cause=FLAGGED, paid=False)
+    return Completion(cause=REFUSED, paid=False) if '"content_filter"' in error else None
 
 
 def says_too_long(status: int, error: str) -> bool:
@@ -109,6 +132,8 @@ def _counts(usage: Any) -> tuple[int | None, int | None]:
 
 
 def _reported(error: Any) -> Completion:
+    if refusal := refusal_in(json.dumps(error)):
+        return refusal
     if says_too_long(200, json.dumps(error)):
         raise TooLong
     return Completion(cause=SERVER_ERROR, paid=False)
@@ -134,5 +159,5 @@ def read_completion(body: Any) -> Completion:
         return Completion(cause=NOT_A_COMPLETION, paid=False)
     tokens, written = _counts(body.get("usage"))
     if refusal or finish == "content_filter":
-        return Completion(cause="refused", tokens=tokens, reply_tokens=written)
+        return Completion(cause=REFUSED, tokens=tokens, reply_tokens=written)
     return Completion(text, CUT_OFF if finish == "length" else None, tokens, reply_tokens=written)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol
 
 from whowhen.models.budget import Cutter
-from whowhen.models.chat.prompts import Prompt, Question, Suspicion, TooLong, prompt_for
+from whowhen.models.chat.ledger import Ledger
+from whowhen.models.chat.prompts import NO_ROOM, Prompt, Question, Suspicion, TooLong, prompt_for
 from whowhen.records import Candidates, Excerpt
 from whowhen.strategies import Choice, Reply, Verdict
 
@@ -36,6 +37,7 @@ class ChatJudge:
     cutter: Cutter
     writes_rankings: bool = False  # or else its probabilities of each step are its ranking
     suspicion: Suspicion | None = None  # where to shorten a log under `ranked`
+    ledger: Ledger | None = None  # of a remote model
 
     def _ask(self, question: Question, suspicion: Suspicion | None = None) -> Answer:
         budget, spent = None, 0
@@ -43,9 +45,9 @@ class ChatJudge:
             try:
                 prompt = prompt_for(question, self.cutter, budget, suspicion)
             except TooLong:
-                cause = "the log has too many steps for the context window"
-                if budget:
-                    cause = "the server's context window can't hold the prompt and --max-tokens"
+                cause = NO_ROOM if budget else "the log has too many steps for the context window"
+                if budget and self.ledger:
+                    self.ledger.count(NO_ROOM)
                 return Answer(None, cause=cause, shortened=True, tokens=spent)
             try:
                 answer = self.responder.respond(question, prompt)

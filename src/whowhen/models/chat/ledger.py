@@ -7,8 +7,17 @@ from pathlib import Path
 from threading import Lock
 
 from whowhen.errors import InputError, listed
-from whowhen.models.chat.batch import Replies, custom_id, request_line, require_new, write_requests
-from whowhen.models.chat.completions import NO_REPLY, Completion, Request, is_passing
+from whowhen.models.chat.batch import (
+    SMALLEST_QUEUE,
+    Line,
+    Replies,
+    custom_id,
+    request_line,
+    require_new,
+    write_requests,
+)
+from whowhen.models.chat.completions import CUT_OFF, NO_REPLY, Request
+from whowhen.models.chat.prompts import NO_ROOM
 
 logger = logging.getLogger(__name__)
 
@@ -19,42 +28,52 @@ class Ledger:
     With `batch` or `replies` nothing is sent. With `batch`, the answers are only placeholders.
     """
 
-    def __init__(self, batch: Path | None = None, replies: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, batch: Path | None = None, replies: Sequence[Path] = (), batch_tokens: int | None = None
+    ) -> None:
         if batch:
             require_new(batch)
         self.batch, self.offline = batch, bool(batch or replies)
+        self.batch_tokens = batch_tokens
         self.replies = Replies(replies)
-        self.answered = 0
-        self.failures: Counter[str] = Counter()  # by cause
+        self.settled = 0  # requests that need not be made again
+        self.failures: Counter[str] = Counter()  # the others, by cause
+        self._replied = False  # the model wrote something, even if it was of no use
         self._offered = self.replies.unused.total()
-        self._wanted: dict[str, dict[str, bytes]] = defaultdict(dict)  # by model and id
+        self._wanted: dict[str, dict[str, Line]] = defaultdict(dict)  # by model and id
         self._lock = Lock()
 
-    def count(self, completion: Completion) -> None:
+    def count(self, failure: str | None, paid: bool = False) -> None:
+        """Note how a request ended. `failure` is why it has no answer that a later command can use."""
         with self._lock:
-            if completion.cause and is_passing(completion.cause):
-                self.failures[completion.cause] += 1
+            self._replied = self._replied or paid or not failure
+            if failure:
+                self.failures[failure] += 1
             else:
-                self.answered += 1
+                self.settled += 1
 
-    def want(self, service: str, request: Request) -> None:
+    def want(self, service: str, request: Request, tokens: int) -> None:
         if self.batch:
-            line = request_line(service, request, self.replies.refused)
-            self._wanted[request.model][custom_id(request)] = line
+            self._wanted[request.model][custom_id(request)] = Line(request_line(service, request), tokens)
 
     def _write(self, batch: Path) -> list[Path]:
         if not self._wanted:
             logger.info("No request is left, so %s was not written. Run this again without --batch.", batch)
             return []
-        paths = write_requests(batch, [list(lines.values()) for lines in self._wanted.values()])
-        count = sum(map(len, self._wanted.values()))
+        by_model = [list(lines.values()) for lines in self._wanted.values()]
+        paths = write_requests(batch, by_model, self.batch_tokens)
+        count = sum(map(len, by_model))
+        tokens = sum(line.tokens for lines in by_model for line in lines)
         logger.info(
-            "Wrote %s to %s, and sent nothing.%s Run the batch, then this command with --replies FILE in "
-            "place of --batch.",
+            "Wrote %s to %s, with about %s prompt tokens, and sent nothing.%s Run the batch, then this "
+            "command with --replies FILE in place of --batch.",
             "1 request" if count == 1 else f"{count:,} requests",
             listed(list(map(str, paths))),
-            f" Another {self.answered:,} have a reply already." if self.answered else "",
+            f"{tokens:,}",
+            f" Another {self.settled:,} have a reply already." if self.settled else "",
         )
+        if tokens > SMALLEST_QUEUE and not self.batch_tokens:
+            logger.info("If your account may queue fewer tokens, split the batch with --batch-tokens LIMIT.")
         return paths
 
     def settle(self, strict: bool = True, done: int = 0) -> list[Path]:
@@ -79,9 +98,22 @@ class Ledger:
             return self._write(self.batch)
         if failed := self.failures.total():
             causes = "; ".join(f"{cause} ({count})" for cause, count in self.failures.most_common())
-            cure = "Add --batch NEW_FILE to write" if self.offline else "The same command asks again for"
-            advice = f"{causes}. {cure} the requests that are left."
-            if strict and not self.answered:
+            advice = f"{causes}. {self._cure()}"
+            if strict and not self._replied:
                 raise InputError(f"No request succeeded: {advice}")
-            logger.warning("%d of %d requests have no reply: %s", failed, failed + self.answered, advice)
+            logger.warning(
+                "%d of %d requests have no usable reply: %s", failed, failed + self.settled, advice
+            )
         return []
+
+    def _cure(self) -> str:
+        cures = []
+        if NO_ROOM in self.failures:
+            cures.append("Lower --max-tokens, or give the server a longer context.")
+        if CUT_OFF in self.failures:
+            cures.append("Raise --max-tokens for the replies that were cut off.")
+        if self.offline:
+            cures.append("Add --batch NEW_FILE to write the requests that are left.")
+        elif self.failures.keys() - {NO_ROOM, CUT_OFF}:
+            cures.append("The same command asks again for the requests that are left.")
+        return " ".join(cures)

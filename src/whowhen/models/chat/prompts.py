@@ -29,6 +29,8 @@ _LEAST_WEIGHT = 1 / 16  # of a step's room, beside that of the likeliest step
 Messages = list[dict[str, str]]
 Suspicion = Callable[[Excerpt], Sequence[float] | None]  # one score a step
 
+NO_ROOM = "the server's context window can't hold the prompt and --max-tokens"
+
 
 class TooLong(InputError):
     """A prompt that the model's context can't hold. `share` of it is worth a try, and it cost `spent`."""

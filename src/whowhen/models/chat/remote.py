@@ -8,7 +8,16 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from whowhen.models.chat import ranking
-from whowhen.models.chat.completions import CUT_OFF, NO_REPLY, Completion, Request, Sampling
+from whowhen.models.chat.completions import (
+    CUT_OFF,
+    FLAGGED,
+    NO_REPLY,
+    REFUSED,
+    Completion,
+    ParameterError,
+    Request,
+    Sampling,
+)
 from whowhen.models.chat.judge import Answer
 from whowhen.models.chat.ledger import Ledger
 from whowhen.models.chat.prompts import Prompt, Question, TooLong
@@ -69,6 +78,8 @@ def _read(question: Question, completion: Completion) -> Answer:
         option = None if step is None else step - question.excerpt.start
     if option is None:
         return Answer(None, cause=completion.cause or f"{'unclear' if text else 'empty'} reply")
+    if question.kind == "which_step" and not 0 <= option < len(question.excerpt.steps):
+        return Answer(None, cause=OUTSIDE)
     reason = read_reason(text) if question.with_reason else None
     if question.kind == "why":
         return Answer(option, reason=reason or " ".join(text.split()))
@@ -78,6 +89,19 @@ def _read(question: Question, completion: Completion) -> Answer:
         return Answer(option, candidates=((step, 1.0),), fault="other", reason=reason)
     spoke = any(step.agent == agent for step in question.excerpt.steps)
     return Answer(option, agent if spoke else None, reason=reason)
+
+
+def _failure(question: Question, completion: Completion) -> str | None:
+    """Return why a reply leaves its question open, or None if it is an answer or a refusal."""
+    cause = _read(question, completion).cause
+    return None if cause in (REFUSED, FLAGGED) else cause
+
+
+def _is_lasting(question: Question, completion: Completion) -> bool:
+    """Whether asking again would only bring the same. An unclear or empty reply may be chance."""
+    if completion.cause in (CUT_OFF, FLAGGED):
+        return True
+    return completion.paid and not _failure(question, completion)
 
 
 class RemoteResponder:
@@ -91,40 +115,47 @@ class RemoteResponder:
         self._warned = False
 
     def _path(self, request: Request) -> Path:
-        key = [
-            self.remote.address,
-            request.model,
-            request.max_tokens,
-            request.messages,
-            request.chosen,
-            request.sample,
-        ]
+        """Name a reply by how it was really sampled. An option that is not used is no part of the name."""
+        key: list[object] = [self.remote.address, request.model, request.max_tokens, request.messages]
+        if sampling := request.sampling():
+            key += [sampling, request.sample]
         return self.cache / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"
 
-    def _cached(self, request: Request) -> Completion | None:
+    def _cached(self, question: Question, request: Request) -> Completion | None:
         try:
-            return Completion(**json.loads(self._path(request).read_bytes()))
+            completion = Completion(**json.loads(self._path(request).read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):
             return None
+        return completion if _is_lasting(question, completion) else None
 
-    def _from_batch(self, request: Request) -> Completion:
-        given = self.ledger.replies.get(request)
-        # One that was cut off is not kept, since nothing shows what --max-tokens its batch had.
-        if given and given.paid and given.cause != CUT_OFF:
-            write_json(self._path(request), asdict(given))
-            return given
-        if cached := self._cached(request):
-            return cached
-        self.ledger.want(self.remote.service, request)
-        return given or Completion(cause=NO_REPLY, paid=False)
-
-    def _complete(self, request: Request) -> Completion:
-        if self.send is None:
-            return self._from_batch(request)
-        if cached := self._cached(request):
-            return cached
-        if (completion := self.send(request)).paid:
+    def _keep(self, question: Question, request: Request, completion: Completion) -> None:
+        if _is_lasting(question, completion):
             write_json(self._path(request), asdict(completion))
+
+    def _from_batch(self, question: Question, request: Request, tokens: int) -> Completion:
+        batched, given = self.ledger.replies.as_batched(request), self.ledger.replies.get(request)
+        usable = [completion for completion in given if not _failure(question, completion)]
+        # One that was cut off is not kept, since nothing shows what --max-tokens its batch had.
+        if whole := next((completion for completion in usable if completion.cause != CUT_OFF), None):
+            self._keep(question, batched, whole)
+            return whole
+        if cached := self._cached(question, request) or self._cached(question, batched):
+            return cached
+        if usable:
+            return usable[0]
+        self.ledger.want(self.remote.service, batched, tokens)
+        return given[0] if given else Completion(cause=NO_REPLY, paid=False)
+
+    def _complete(self, question: Question, request: Request, tokens: int) -> Completion:
+        if self.send is None:
+            return self._from_batch(question, request, tokens)
+        if cached := self._cached(question, request):
+            return cached
+        try:
+            completion = self.send(request)
+        except ParameterError as error:
+            return self._complete(question, request.without(error.parameters), tokens)
+        self._keep(question, request, completion)
         return completion
 
     def _was_cut(self, prompt: Prompt, completion: Completion) -> bool:
@@ -152,15 +183,15 @@ class RemoteResponder:
         remote = self.remote
         form = ranking.response_format(question.with_reason) if question.kind == "rank" else None
         chosen = remote.sampling.parameters()
-        completion = self._complete(
-            Request(remote.model, prompt.messages, remote.max_tokens, chosen, form, number)
-        )
-        self.ledger.count(completion)
+        request = Request(remote.model, prompt.messages, remote.max_tokens, chosen, form, number)
+        completion = self._complete(question, request, len(prompt.ids))
+        shortened = self._was_cut(prompt, completion)
+        self.ledger.count(_failure(question, completion), completion.paid)
         return replace(
             _read(question, completion),
             tokens=completion.tokens or (len(prompt.ids) if completion.paid else 0),
             reply_tokens=completion.reply_tokens if completion.paid else 0,
-            shortened=self._was_cut(prompt, completion),
+            shortened=shortened,
         )
 
     def respond(self, question: Question, prompt: Prompt) -> Answer:
