@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 KINDS = ("agent", "tool", "user", "system")
+SURE = 0.5
 ERROR_MARK = "[error]"
 
 # The kinds of mistake. Judges are shown these words, so a change to them changes the `ranked` prompt.
@@ -162,6 +163,9 @@ class Attribution:
     tokens: int = 0
     scores: tuple[float, ...] | None = None
     suspects: tuple[int, ...] | None = None
+    uncertain: bool = True  # unless the step's score is a probability of at least SURE
+    failed: bool | None = None  # None if the log doesn't say, and then the answer holds only if it did
+    coverage: float | None = None  # how often such suspects hold the decisive step, where that was calibrated
     unfamiliar: bool | None = None
     shortened: bool | None = None  # a chat model was shown less than the whole text
     cause: str | None = None  # why there is no answer
@@ -214,6 +218,13 @@ def label_of(log: Trajectory) -> Label:
     if log.label is None:
         raise ValueError(f"{log.id} has no label")
     return log.label
+
+
+def has_failed(log: Trajectory) -> bool | None:
+    """Whether the run failed, by its outcome or a person's label. None if neither says."""
+    if log.succeeded is not None:
+        return not log.succeeded
+    return True if log.blamed or (log.label and not log.label.by) else None
 
 
 def system_of(log: Trajectory) -> str:

@@ -9,7 +9,16 @@ from typing import Any, Protocol, runtime_checkable
 
 from whowhen import plugins
 from whowhen.errors import InputError
-from whowhen.records import Attribution, Candidates, Evidence, Excerpt, Trajectory, same_agent
+from whowhen.records import (
+    SURE,
+    Attribution,
+    Candidates,
+    Evidence,
+    Excerpt,
+    Trajectory,
+    has_failed,
+    same_agent,
+)
 
 COVERAGE = 0.8  # how often the suspects should hold the decisive step
 MOST_CANDIDATES = 5
@@ -37,6 +46,7 @@ class Choice(Reply):
     suspects: Sequence[int] | None = None  # from a judge that has calibrated them
     candidates: Candidates | None = None  # from a judge that was asked to rank
     fault: str | None = None
+    calibrated: bool = False  # its suspects were calibrated on runs of this log's agent system
 
 
 @dataclass(frozen=True)
@@ -305,6 +315,13 @@ def _suspects(found: Finding) -> tuple[int, ...] | None:
     return tuple(suspects)
 
 
+def is_uncertain(step: int | None, scores: Sequence[float] | None) -> bool:
+    """A user's method may give scores that are no probabilities, and those show nothing of its certainty."""
+    if step is None or not scores or not all(0 <= score <= 1 for score in scores):
+        return True
+    return scores[step] < SURE
+
+
 def with_tokens(answer: Attribution, reply: Reply) -> Attribution:
     tokens = answer.tokens + reply.tokens
     if answer.reply_tokens is None or reply.reply_tokens is None:
@@ -321,6 +338,8 @@ def search(log: Trajectory, judge: Judge, strategy: str, show_answer: bool = Fal
     last = found.replies[-1] if found.replies else Reply()
     grounds = [reply.evidence for reply in found.replies if reply.evidence is not None]
     unfamiliar = [reply.unfamiliar for reply in found.replies if reply.unfamiliar is not None]
+    failed = has_failed(log)
+    calibrated = strategy in ("all_at_once", "ranked") and isinstance(last, Choice) and last.calibrated
     answer = Attribution(
         id=log.id,
         strategy=strategy,
@@ -329,6 +348,9 @@ def search(log: Trajectory, judge: Judge, strategy: str, show_answer: bool = Fal
         reason=None if found.step is None and found.candidates is None else last.reason,
         scores=None if found.scores is None else tuple(found.scores),
         suspects=_suspects(found),
+        uncertain=is_uncertain(found.step, found.scores),
+        failed=failed,
+        coverage=COVERAGE if calibrated and failed else None,
         unfamiliar=unfamiliar[-1] if unfamiliar else None,
         shortened=None if last.shortened is None else any(reply.shortened for reply in found.replies),
         cause=last.cause or found.cause if found.step is None else None,

@@ -33,10 +33,9 @@ def command(words):
 
 def assert_kept(now, then, place="rows"):
     """Records may have gained fields, and processors round differently."""
-    if place.endswith(".evidence") and isinstance(
-        then, list
-    ):  # it no longer has a line for the text or for an expert
-        then = [own for own in then if own["signal"] not in ("wording", "system")]
+    if place.endswith(".evidence") and isinstance(then, list):  # now only a few of its lines are given
+        assert {own["text"] for own in now} <= {own["text"] for own in then}, place
+        return
     if isinstance(then, dict):
         for key, value in then.items():
             assert_kept(now[key], value, f"{place}.{key}")
@@ -45,10 +44,7 @@ def assert_kept(now, then, place="rows"):
         for index, value in enumerate(then):
             assert_kept(now[index], value, f"{place}[{index}]")
     else:
-        rounding = 2e-3 if place.endswith(".weight") else 1e-7  # evidence has three decimals
-        assert now == (pytest.approx(then, rel=1e-3, abs=rounding) if isinstance(then, float) else then), (
-            place
-        )
+        assert now == (pytest.approx(then, rel=1e-3, abs=1e-7) if isinstance(then, float) else then), place
 
 
 @pytest.mark.parametrize(("version", "words"), PRINTED)

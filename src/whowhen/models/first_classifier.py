@@ -34,7 +34,14 @@ class _Judge:
     def which_step(self, excerpt: Excerpt) -> Choice:
         logits, tokens, unfamiliar = self._score("which_step", excerpt)
         scores, suspects = self.calibration.choice(logits, excerpt.start)
-        return Choice(suspects[0], scores=scores, suspects=suspects, tokens=tokens, unfamiliar=unfamiliar)
+        return Choice(
+            suspects[0],
+            scores=scores,
+            suspects=suspects,
+            tokens=tokens,
+            unfamiliar=unfamiliar,
+            calibrated=not unfamiliar,
+        )
 
     def is_error(self, excerpt: Excerpt) -> Verdict:
         if not self.reader.backbone.causal:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from whowhen.models.head import Calibration, Vector
 from whowhen.records import Attribution, Candidates, Evidence, Trajectory
-from whowhen.strategies import MOST_CANDIDATES, Reply, ranking, with_tokens
+from whowhen.strategies import MOST_CANDIDATES, Reply, is_uncertain, ranking, with_tokens
 
 NOT_ASKED = "our model was sure enough"
 _LEAST_SCORE = 1e-6  # or a method that gives a step 0 could never be overruled
@@ -78,6 +78,8 @@ def fuse(
         source=log.steps[step].source or str(step),
         cause=None,
         scores=tuple(scores),
+        uncertain=is_uncertain(step, scores),
+        coverage=None,  # the weights were calibrated with another judge, and on other systems
         suspects=tuple(suspects),
         candidates=tuple((place, scores[place]) for place in ranking(step, scores)[:MOST_CANDIDATES]),
     )

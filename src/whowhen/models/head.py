@@ -191,6 +191,9 @@ class Head(BaseModel):
             logits += view.centring(read) @ states @ of_text
         return logits
 
+    def has_expert(self, view: View) -> bool:
+        return any(term.system is not None for term, _ in self._applying(view))
+
     def calibration(self, view: View) -> Calibration:
         found = [weights.calibration for _, weights in self._applying(view) if weights.calibration]
         return found[-1] if found else Calibration()

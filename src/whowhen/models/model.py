@@ -18,7 +18,7 @@ from whowhen.errors import InputError
 from whowhen.models.manifest import Manifest
 from whowhen.models.options import Options, Plugin
 from whowhen.recipe.settings import InputSettings
-from whowhen.records import Attribution, Evidence, Excerpt, Trajectory, digest
+from whowhen.records import Attribution, Evidence, Excerpt, Trajectory, digest, has_failed
 from whowhen.runtime.files import make_folder, read_json, write_json
 from whowhen.strategies import USUAL_STRATEGIES, load_strategy
 
@@ -106,7 +106,7 @@ class AnswerStore:
     def _key(self, model: Model, log: Trajectory, strategy: str) -> str:
         if model not in self._identities:
             self._identities[model] = model.identity()
-        shown = asdict(Excerpt.of(log, show_answer=True))
+        shown = [asdict(Excerpt.of(log, show_answer=True)), has_failed(log)]
         asked = [version("whowhen"), self._identities[model], strategy, plugins.fingerprints([strategy])]
         return digest(json.dumps([asked, shown]))
 

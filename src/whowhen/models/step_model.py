@@ -86,6 +86,7 @@ class StepJudge:
             scores=scores,
             suspects=suspects,
             tokens=tokens,
+            calibrated=self.head.has_expert(view),
             unfamiliar=not view.systems if self.head.systems else None,
             evidence=_evidence(self.head, view, suspects[0]),
         )

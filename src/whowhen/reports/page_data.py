@@ -17,7 +17,7 @@ from whowhen.reports.patterns.causes import cause_of
 from whowhen.reports.patterns.grouping import description
 from whowhen.reports.patterns.kinds import inferred_fault, most_telling_first, raised_signals, tool_of
 from whowhen.reports.patterns.summary import count_text, rates_heading
-from whowhen.reports.text import coverage, judge_note, unevident_kind
+from whowhen.reports.text import judge_note, unevident_kind
 
 _SCORES = {
     "step_by_step": "A score is the model's probability of yes, when asked whether that step is the error.",
@@ -33,11 +33,10 @@ def _shown(text: str | None) -> str:
 def _score_meaning(answer: Attribution) -> str:
     if not answer.scores:
         return "This model gives no scores."
-    if how_often := coverage(answer):
-        chance = "roughly the chance" if answer.unfamiliar else "the chance"
+    if answer.coverage:
         return (
-            f"A score is {chance} that its step is the decisive one. "
-            f"The suspects hold that step in {how_often} of runs."
+            "A score is the chance that its step is the decisive one. "
+            f"The suspects hold that step in {answer.coverage:.0%} of runs."
         )
     return _SCORES.get(answer.strategy, "The scores only rank the steps: they are not chances.")
 

@@ -6,9 +6,6 @@ from collections.abc import Iterable, Sequence
 
 from whowhen.records import ERROR_MARK, Attribution, Step, Trajectory, conventional_kind, name_key, same_agent
 from whowhen.reports.markup import markdown, percent, printable
-from whowhen.strategies import COVERAGE
-
-_EVIDENCE = 5  # sentences; --json has them all
 
 
 def excerpt(text: str, length: int) -> str:
@@ -60,31 +57,32 @@ def log_text(log: Trajectory) -> str:
     return "\n".join(lines) + "\n"
 
 
-def coverage(answer: Attribution) -> str | None:
-    """How often such suspects hold the decisive step, if that is known."""
-    # Only our own models know whether a log is familiar, and they calibrate only whole logs.
-    whole = answer.strategy in ("all_at_once", "ranked")
-    calibrated = answer.unfamiliar is not None and whole and answer.suspects
-    # One that gives evidence was calibrated on systems that it had not seen.
-    if calibrated and (not answer.unfamiliar or answer.evidence is not None):
-        return f"about {COVERAGE:.0%}" if answer.unfamiliar else f"{COVERAGE:.0%}"
-    return None
+def doubts(answer: Attribution) -> list[str]:
+    """Return what a reader must know before believing the answer's step."""
+    sentences = []
+    if answer.step is None:
+        return []
+    if answer.uncertain and answer.scores:
+        sentences.append("Uncertain: no step stands out, so this is only a best guess.")
+    elif answer.uncertain:
+        sentences.append("Uncertain: this model gives no score, so nothing shows how sure it is.")
+    if answer.failed is None:
+        sentences.append("The log doesn't say whether the run failed. This answer holds only if it did.")
+    elif not answer.failed:
+        sentences.append("The run is marked successful, so it may have no mistake.")
+    return sentences
 
 
 def _trust(log: Trajectory, answer: Attribution) -> list[str]:
-    lines = []
-    if how_often := coverage(answer):
-        steps, count = excerpt(", ".join(map(str, answer.suspects or ())), 100), len(answer.suspects or ())
-        lines.append(
-            f"  To meet the decisive step {how_often} of the time, read {count} of {len(log.steps)}: {steps}"
-        )
-    if answer.unfamiliar:
-        ending = "" if lines else ", so the suspects' guarantee is off"
-        lines += [
-            f"  This log is unlike those that the model was trained on{ending}.",
-            "  Mark about 20 of your runs on the --html page, then run `whowhen train specialist`.",
+    if answer.coverage and answer.suspects:
+        steps = excerpt(", ".join(map(str, answer.suspects)), 100)
+        return [
+            f"  Read {len(answer.suspects)} of {len(log.steps)} steps: {steps}. "
+            f"In {answer.coverage:.0%} of runs like this one, the decisive step is among those listed."
         ]
-    return lines
+    if answer.unfamiliar:
+        return ["  The model has not seen this agent system. `whowhen train specialist` can learn it."]
+    return []
 
 
 def judge_note(answer: Attribution) -> str | None:
@@ -101,11 +99,12 @@ def attribution_text(log: Trajectory, answer: Attribution) -> str:
         return f"step {step}, {excerpt(log.steps[step].agent, 80)}{score}"
 
     lines = [_title(log), f"  Task: {excerpt(log.task, 200)}", *_error(log, 200)]
+    lines += [f"  {sentence}" for sentence in doubts(answer)]
     if answer.step is None:
         lines.append(f"  No answer from {answer.strategy}: {excerpt(str(answer.cause), 300)}.")
     else:
         lines += [
-            f"  Suspect: {named(answer.step)}",
+            f"  {'Best guess' if answer.uncertain else 'Suspect'}: {named(answer.step)}",
             f"      {excerpt(log.steps[answer.step].content, 400)}",
         ]
         if answer.source not in (None, str(answer.step)):
@@ -118,7 +117,7 @@ def attribution_text(log: Trajectory, answer: Attribution) -> str:
         lines.append(f"  Fault: {excerpt(answer.fault, 80)}")
     if answer.evidence:
         lines.append("  Evidence:")
-        lines += [f"    {own.weight:+.2f}  {excerpt(own.text, 300)}" for own in answer.evidence[:_EVIDENCE]]
+        lines += [f"    {excerpt(own.text, 300)}" for own in answer.evidence]
     if answer.reason:
         lines.append(f"  Reason (written by a model): {excerpt(answer.reason, 600)}")
     if others := [step for step in answer.suspects or () if step != answer.step][:3]:

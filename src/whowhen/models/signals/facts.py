@@ -1,15 +1,13 @@
 """One pass over a log's text, from which every signal is worked out."""
 
 import re
-import string
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import pairwise, takewhile
 
-from whowhen.models.signals import wording
+from whowhen.models.signals import coding, wording
+from whowhen.models.signals.words import Words, numbers_of, spaced, worded
 from whowhen.records import Excerpt, Step, digest, name_key
-
-Words = set[bytes]
 
 _EDGE = 300  # characters at each end of a result, where an error would be announced
 _OWN_WORDS = 4000  # an agent's own turn is searched for phrases this far from each end
@@ -17,50 +15,20 @@ _LONG = 1500
 _TRIVIAL = 3  # a step with no more content words than this says nothing of its own
 
 
-def _keeping(kept: str, other_scripts: bool) -> bytes:
-    """Return a table that lowers letters and blanks the rest. It is ten times as fast as a regex."""
-    return bytes(
-        ord(chr(code).lower()) if chr(code) in kept else code if other_scripts and code > 127 else 32
-        for code in range(256)
-    )
-
-
-_LETTERS, _DIGITS = (
-    _keeping(string.ascii_letters + string.digits, True),
-    _keeping(string.digits + ".,", False),
-)
-_TYPOGRAPHY = re.compile(rb"\xe2\x80.|\xc2\xa0")
-_THOUSANDS = re.compile(rb"\d{1,3}(,\d{3})+(\.\d+)?")
 _CALL = re.compile(r"\n([A-Za-z_][\w.:-]{0,80}+)\((?=[{)]|\w{1,80}=)")
 _ERROR = re.compile(r"(?:[eE]rror|Exception)\W{0,2}:|\bError\b|Traceback")
-_NO_ERROR = re.compile(  # a field that says that there was none
+_NO_ERROR = re.compile(  # a field or a count that says that there was none
     r"""(?im)["']?\b(?:is|has|\w{1,30}_)?(?:error|exception|fail)\w{0,30}["']? ?[:=] ?"""
-    r"""(?:null|none|false|0|""|''|\[\]|\{\})(?=\s*(?:[,})]|$))"""
+    r"""(?:(?:null|none|false|""|''|\[\]|\{\})(?=\s*(?:[,;|})]|$))|0(?![\w.:]\w|\w))"""
+    r"|\b(?<![.,])(?:0|no|zero|without(?: any)?) (?:tests? |checks? |new )?(?:error|exception|fail)\w*"
 )
+_OUTPUT_HEADING = re.compile(r"(?i)(?:output|stdout|results?|response|observation|data|returned)\W{0,2}$")
 _CASE_CHANGE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _STATED = re.compile(r"[Aa](?<![\w\"/].)(?i:nswer(?:[* ]{0,3}[:=>]| is\b))\W{0,9}([^\n<]{1,160})")
 
 
-def spaced(text: str) -> bytes:
-    """Return the text's words in lower case, with nothing but spaces between them."""
-    raw = text.encode(errors="replace")
-    return (raw if text.isascii() else _TYPOGRAPHY.sub(b" ", raw)).translate(_LETTERS)
-
-
 def words_of(text: str) -> Words:
-    return set(spaced(text).split()) - wording.FILLER
-
-
-def numbers_of(text: str) -> Words:
-    """Return a text's numbers, with 1,200.50 and 1200.5 as one. Single digits, often counters, are out."""
-    found = set()
-    for run in set(text.encode(errors="replace").translate(_DIGITS).split()):
-        if len(run := run.strip(b".,")) > 1:
-            for part in (
-                [run.replace(b",", b"")] if b"," in run and _THOUSANDS.fullmatch(run) else run.split(b",")
-            ):
-                found.add(part.rstrip(b"0").rstrip(b".") if part.count(b".") == 1 else part)
-    return {number for number in found if len(number) > 1}
+    return set(worded(text).split()) - wording.FILLER
 
 
 def _ends(text: str, reach: int) -> str:
@@ -68,24 +36,31 @@ def _ends(text: str, reach: int) -> str:
 
 
 def _names_error(text: str) -> bool:
-    opening = spaced(text)[: _EDGE // 3].split()
+    opening = worded(text)[: _EDGE // 3].split()
     return bool(wording.FAILING.intersection(opening) or _ERROR.search(text))
 
 
 def _ends_blank(text: str) -> bool:
-    return text.rpartition(":")[2].strip().lower() in ("", "[]", "{}", "none", "null")
+    """Whether a result is blank, or has nothing under its heading. A field such as `fee: none` is data."""
+    heading, _, last = text.rpartition(":")
+    is_blank = last.strip().lower() in ("", "[]", "{}", "none", "null")
+    return is_blank and (not heading or bool(_OUTPUT_HEADING.search(heading)))
+
+
+def _name_words(tool: str) -> list[bytes]:
+    return spaced(_CASE_CHANGE.sub(" ", tool)).split()
 
 
 def _writes(tool: str) -> bool:
     """Whether a tool's name says that it changes something. In `get_post`, `post` is only a noun."""
-    words = spaced(_CASE_CHANGE.sub(" ", tool)).split()[:3]
+    words = _name_words(tool)[:3]
     if not {b"and", b"or"}.intersection(words):
         words = list(takewhile(lambda word: word not in wording.READING, words))
     return bool(wording.WRITING.intersection(words))
 
 
 def _fresh(steps: Iterable[Step]) -> Iterator[str]:
-    """Yield each step's text. A long result or prompt loses the lines that it repeats, such as a history."""
+    """Each step's text. A long result or prompt is without the lines that it repeats, such as a history."""
     seen: set[str] = set()
     for step in steps:
         lines = step.content.splitlines()
@@ -96,7 +71,7 @@ def _fresh(steps: Iterable[Step]) -> Iterator[str]:
 
 @lru_cache(maxsize=256)  # a walk reads the same steps again and again
 def _parsed(text: str) -> tuple[bytes, Words, Words, Words]:
-    every = set((own := spaced(text)).split())
+    every = set((own := worded(text)).split())
     return own, every, every - wording.FILLER, numbers_of(text)
 
 
@@ -111,6 +86,7 @@ class Turn:
         self.new_numbers: Words = set()
         self.results: list[Turn] = []  # of its calls or its code
         self.before: Turn | None = None  # the nearest earlier step that says something, within three
+        self.is_expected = False  # of a result: it comes from looking around, before anything was edited
         self._said: dict[wording.Phrases, Words] = {}
 
     @cached_property
@@ -134,7 +110,10 @@ class Turn:
     @cached_property
     def is_empty(self) -> bool:
         end = self.step.content.rstrip()[-_EDGE:]
-        return (_ends_blank(end) and _ends_blank(_NO_ERROR.sub("", end))) or bool(self.says(wording.NOTHING))
+        if self.step.tool and end.strip().lower() in ("", "none", "null"):
+            # A tool such as `think` or `notify` has nothing to return.
+            return bool(wording.FINDING.intersection(_name_words(self.step.tool)))
+        return _ends_blank(end) or bool(self.says(wording.NOTHING))
 
     @cached_property
     def tools(self) -> list[str]:
@@ -148,6 +127,22 @@ class Turn:
     @property
     def runs_code(self) -> bool:
         return bool(self.results) and "```" in self.text
+
+    @cached_property
+    def edited_files(self) -> list[str]:
+        return coding.edited_files(self.step.content, self.tools) if self.kind == "agent" else []
+
+    @cached_property
+    def only_looks(self) -> bool:
+        return (
+            self.kind == "agent"
+            and not self.edited_files
+            and coding.only_looks(self.step.content, self.tools)
+        )
+
+    @property
+    def changes(self) -> bool:
+        return bool(self.writing_tools or self.edited_files)
 
     @property
     def bad_results(self) -> bool:
@@ -166,8 +161,9 @@ class Turn:
 
     @cached_property
     def is_trivial(self) -> bool:
+        """Whether it says and does nothing that could go wrong."""
         brief = len(self.words) <= _TRIVIAL and not any(word[:1].isdigit() for word in self.words)
-        return brief and not self.acts and not self.stated_answer
+        return ((brief and not self.acts) or self.only_looks) and not self.stated_answer
 
 
 class Facts:
@@ -187,13 +183,16 @@ class Facts:
                 caller = turn
             elif caller and caller.kind == "agent":
                 caller.results.append(turn)
+        for turn in takewhile(lambda turn: not turn.edited_files, self.turns):
+            for result in turn.results:
+                result.is_expected = turn.only_looks
         self.own = [turn for turn in self.turns if turn.kind == "agent" and not turn.is_trivial]
         saying = [turn for turn in self.turns if turn.kind != "agent" or not turn.is_trivial]
         for earlier, turn in pairwise(saying):
             turn.before = earlier if turn.number - earlier.number <= 3 else None
 
     def after(self, turn: Turn) -> Turn | None:
-        """Return the next step after this one's results."""
+        """The next step after its results."""
         place = turn.number - self.excerpt.start + len(turn.results) + 1
         return self.turns[place] if place < len(self.turns) else None
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from pydantic import BaseModel
 
-from whowhen.models.signals.facts import spaced
+from whowhen.models.signals.words import spaced
 from whowhen.records import Step, digest, name_key
 
 _OPENING = 3  # words of each step

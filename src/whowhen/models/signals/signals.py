@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from whowhen.models.signals import wording
-from whowhen.models.signals.facts import Facts, Turn, Words
+from whowhen.models.signals.facts import Facts, Turn
+from whowhen.models.signals.words import Words
 
 
 class Mark(NamedTuple):
@@ -122,6 +123,10 @@ def write(log: Facts) -> Marks:
     return (Mark(turn, 1.0, turn.writing_tools) for turn in log.own if turn.writing_tools)
 
 
+def edits_file(log: Facts) -> Marks:
+    return (Mark(turn, 1.0, turn.edited_files) for turn in log.own if turn.edited_files)
+
+
 def leads_to_write(log: Facts) -> Marks:
     for turn, later in pairwise(log.turns):
         if turn.kind == "user" and later.writing_tools:
@@ -143,7 +148,9 @@ def empty_result(log: Facts) -> Marks:
 def ignored_error(log: Facts) -> Marks:
     for turn in log.own:
         result = turn.before
-        if result and result.kind == "tool" and (result.is_error or result.is_empty) and not turn.acts:
+        if not result or result.kind != "tool" or turn.acts or (result.is_expected and turn is not log.final):
+            continue
+        if result.is_error or result.is_empty:
             yield Mark(turn, 1.0, result)
 
 
@@ -215,7 +222,7 @@ def drops_constraint(log: Facts) -> Marks:
 def own_work(log: Facts) -> Marks:
     """Mark each agent's turn, except a bare look-up that worked, which seldom harms."""
     for turn in log.own:
-        if not turn.acts or turn.writing_tools or turn.runs_code or turn.bad_results:
+        if not turn.acts or turn.changes or turn.runs_code or turn.bad_results:
             yield Mark(turn)
 
 
@@ -227,7 +234,7 @@ def first_commitment(log: Facts) -> Marks:
     return _first_counts_most(
         turn
         for turn in log.own
-        if turn.writing_tools or turn.stated_answer or turn.runs_code or (turn.new_numbers and not turn.acts)
+        if turn.changes or turn.stated_answer or turn.runs_code or (turn.new_numbers and not turn.acts)
     )
 
 
@@ -240,7 +247,7 @@ def first_mishap(log: Facts) -> Marks:
 
 
 def first_write(log: Facts) -> Marks:
-    return _first_counts_most(turn for turn in log.own if turn.writing_tools)
+    return _first_counts_most(turn for turn in log.own if turn.changes)
 
 
 def first_failed_call(log: Facts) -> Marks:

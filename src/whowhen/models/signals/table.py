@@ -1,6 +1,6 @@
 """Every signal with its sentence, and a log's signals as a matrix.
 
-Stored models weigh signals by name, so a signal whose meaning changes needs a new name.
+Stored models weigh signals by name, so a signal that is meant to find something else needs a new name.
 """
 
 import re
@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whowhen.models.signals import signals
-from whowhen.models.signals.facts import Facts, Turn, numbers_of
+from whowhen.models.signals.facts import Facts, Turn
 from whowhen.models.signals.signals import Mark, Marks
+from whowhen.models.signals.words import numbers_of
 from whowhen.records import Excerpt
 
 Matrix = NDArray[np.float32]
@@ -22,7 +23,7 @@ Matrix = NDArray[np.float32]
 SIGNALS: dict[Callable[[Facts], Marks], str] = {
     signals.agent_turn: "is an agent's own turn",
     signals.user_turn: "is a turn of the user in the middle of the run",
-    signals.early: "comes early: it is the agents' {} turn",
+    signals.early: "comes early: it is the {} turn that says or does something",
     signals.long_turn: "is a long turn, with more room for a mistake",
     signals.own_work: "is the agent's own work, not a bare look-up that went well",
     signals.new_content: "says much that is new, with words such as {}",
@@ -41,6 +42,7 @@ SIGNALS: dict[Callable[[Facts], Marks], str] = {
     signals.action: "calls {}",
     signals.code: "writes code that is then run",
     signals.write: "calls {}, which by its name changes something",
+    signals.edits_file: "edits {}",
     signals.leads_to_write: "is the request on which {} changes something",
     signals.failed_call: "gets an error back, in {}",
     signals.empty_result: "gets nothing back, in {}",
@@ -61,7 +63,7 @@ SIGNALS: dict[Callable[[Facts], Marks], str] = {
     signals.first_failed_call: "is the {} step whose call fails",
     signals.departs_in_calls: "calls {} at a point where no successful run in training did",
 }
-# For a result that only its words make an error or empty, as they do "0 failed" and "blocker: none".
+# For a result that only its words make an error or empty.
 _GUESSED: dict[Callable[[Facts], Marks], str] = {
     signals.failed_call: "gets back what reads like an error, in {}",
     signals.empty_result: "gets back what reads like an empty result, in {}",
