@@ -71,8 +71,10 @@ def edited_files(text: str, tools: Sequence[str]) -> list[str]:
 def only_looks(text: str, tools: Sequence[str]) -> bool:
     """Whether a step that edits no file only searches, reads or runs something to see what it does."""
     if command := _command(text, tools):
-        line = command.strip().partition("\n")[0]
-        return all(_LOOKING.match(part.strip()) for part in line.split("&&"))
+        commands = command.strip().partition("\n")[0] if "<<" in command else command
+        # The first quote is dropped with all that follows it, since it may hold any characters.
+        parts = re.split(r"&&|;|\n", re.split(r"[\"']", commands)[0])
+        return all(_LOOKING.match(part.strip()) for part in parts if part.strip()) and bool(parts[0])
     return bool(tools) and all(
         _LOOKING_TOOLS.fullmatch(own) or _EDITING_TOOLS.fullmatch(own) for own in tools
     )

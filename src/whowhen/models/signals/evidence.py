@@ -27,7 +27,8 @@ _FACT_OF = {name: fact for fact, names in _SAME_FACT.items() for name in names.s
 _NO_FACT = (
     "agent_turn",
     "own_work",
-    "long_turn", "early",
+    "long_turn",
+    "early",
     "new_content",
     "first_commitment",
     "first_mishap",

@@ -19,7 +19,7 @@ _CALL = re.compile(r"\n([A-Za-z_][\w.:-]{0,80}+)\((?=[{)]|\w{1,80}=)")
 _ERROR = re.compile(r"(?:[eE]rror|Exception)\W{0,2}:|\bError\b|Traceback")
 _NO_ERROR = re.compile(  # a field or a count that says that there was none
     r"""(?im)["']?\b(?:is|has|\w{1,30}_)?(?:error|exception|fail)\w{0,30}["']? ?[:=] ?"""
-    r"""(?:(?:null|none|false|""|''|\[\]|\{\})(?=\s*(?:[,;|})]|$))|0(?![\w.:]\w|\w))"""
+    r"""(?:(?:null|none|false|""|''|\[\]|\{\})(?=\s*(?:[,;|})]|$))|0(?=\s*(?:[,;|})]|\.?$|\w+[:=])))"""
     r"|\b(?<![.,])(?:0|no|zero|without(?: any)?) (?:tests? |checks? |new )?(?:error|exception|fail)\w*"
 )
 _OUTPUT_HEADING = re.compile(r"(?i)(?:output|stdout|results?|response|observation|data|returned)\W{0,2}$")

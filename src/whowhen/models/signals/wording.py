@@ -50,9 +50,7 @@ SETBACK = _phrases(
 )
 SUCCESS = _words("successfully succeeded completed confirmed verified done passed")
 ASKING = _words("please")
-FINDING = _words(
-    "fetch get list read show view search find query lookup look retrieve browse check load"
-)
+FINDING = _words("fetch get list read show view search find query lookup look retrieve browse check load")
 READING = _words("fetch get list read show view")
 WRITING = _words(
     "add append apply book cancel change commit create delete deploy drop edit exchange insert modify move "
