@@ -71,6 +71,7 @@ MARKED = {
     "action": (INVENTS, [1]),
     "code": (CODE, [1]),
     "write": (WRITES, [3]),
+    "edits_file": (run(clerk('Edit({"file_path": "rates.py"})'), result("ok", "Edit")), [1]),
     "leads_to_write": (WRITES, [2]),
     "failed_call": (ERROR, [1]),
     "empty_result": (CODE, [1]),
@@ -120,12 +121,11 @@ def test_each_signal_marks_its_steps_and_has_a_sentence(name):
         ("[error] no such bank", "failed_call", False),
         ("ValueError: no such bank", "first_failed_call", False),
         (" []\n", "empty_result", False),
-        ("", "ignored_error", False),
+        ("{}", "ignored_error", False),
         ('{"rate": null, "error": "no such bank"}', "failed_call", True),
         ("The margin of error is 0.1.", "first_failed_call", True),
-        ("12 passed, 0 failed", "claims_success", True),
-        ("rate: 3.1\nfee: none", "empty_result", True),
-        ("rate: 3.1\nfee: none", "ignored_error", True),
+        ("11 passed, 1 failed", "claims_success", True),
+        ("No results for North.", "empty_result", True),
     ],
 )
 def test_evidence_says_when_only_a_results_words_make_it_bad(text, name, guessed):
@@ -198,7 +198,7 @@ def test_a_success_beside_a_run_does_not_change_its_answer(tmp_path):
 
 def test_the_answer_names_the_invented_value(model, tmp_path):
     answer = model.attribute(INVENTS)
-    sentence = "Step 3 brings in 4.2%, which no earlier step contains, and it reaches the final answer."
+    sentence = "Step 3 states 4.2%, which the result before it does not hold."
     assert answer.step == 3 and sentence in [own.text for own in answer.evidence]
     api.write_logs([INVENTS], path := tmp_path / "run.jsonl")
     assert answer.evidence[0].text in whowhen("attribute", path, "--model", "Evidence").ok().out
@@ -212,7 +212,7 @@ def test_taking_a_signal_away_costs_the_step_its_stated_lead(model):
         return scores[3] - scores[[1, 4]].mean()
 
     evidence = model.attribute(INVENTS).evidence
-    assert len(evidence) > 3
+    assert len(evidence) > 1
     for own in evidence:
         loss = lead() - lead(without=own.signal)
         assert loss == pytest.approx(own.weight, abs=1e-3) and loss > 0

@@ -77,7 +77,7 @@ def test_the_judges_tokens_are_told_from_ours(server, adapter, logs):
 def test_it_says_when_the_reason_is_about_another_step(server, tmp_path):
     server.reply = lambda _: ranking((1, 0.45), (2, 0.449))
     out = whowhen("attribute", write_rows(tmp_path / "log.jsonl", [record()]), *JUDGE).ok().out
-    assert "Suspect: step 2" in out and "The judge chose step 1" in out
+    assert ": step 2, Checker" in out and "The judge chose step 1" in out
 
 
 @pytest.mark.parametrize(("reply", "cause"), [(ranking(), "nothing went wrong"), (failure(503), "503")])
