@@ -12,7 +12,9 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 
-Span = tuple[int, int]
+from whowhen.masking.names import Span, named_secrets
+from whowhen.masking.places import placed_secrets, unescaped
+from whowhen.masking.values import looks_made
 
 # Of detect-secrets. Its other detectors match ids and addresses, or take quadratic time.
 _DETECTORS = {
@@ -42,43 +44,18 @@ _PREFIXED = re.compile(
     r"|eyJ[\w-]{8,}+(?P<signed>\.[\w-]{8,}+(?:\.[\w-]++)*+)?)",
     re.ASCII,
 )
+# A log may have cut off either end of a private key, and put a number or a mark before each line.
+_KEY_LINE = r"(?:[^A-Za-z\n]{0,24}?|[^\n]{0,80}?[ \t:])[A-Za-z0-9+/=]{%s}+(?![^\s\x00\"',.…\[])"
 _PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-    r"(?:(?:(?!-----).)*+-----END [A-Z0-9 ]{1,50}-----"
-    r"|(?:(?:\s|\\++[rn])*+[A-Za-z0-9+/=]{16,}+)*+)",  # a log may have cut its end off
+    r"(?:-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----|Private-Lines: \d+)"
+    r"(?:(?:(?!-----).){0,20000}+-----END [A-Z0-9 ]{1,50}-----"
+    r"|(?:[\s\x00]*+(?:[^\n]{0,12}?(?:Proc-Type|DEK-Info|Version|Comment): [^\n]{1,80}+|\d+\W{0,3}\n))*+"
+    r"(?:[\s\x00\"',+]*+" + _KEY_LINE % "16," + r")*+"
+    r"(?:[\x00\r]*+\n[^A-Za-z\n]{0,24}?[A-Za-z0-9+/=]{1,15}+(?=\.\.\.|…|\Z))?)",
     re.DOTALL,
 )
+_KEY_END = re.compile(r"-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{16}")
-_URL_PASSWORD = re.compile(r"://[^\s:/?#@\"'<>]{0,256}+:([^\s/?#\"'<>]{1,512})@(?=[\w\[])")
-_CURL_PASSWORD = re.compile(r"\bcurl [^\n]{0,200}?(?<= )(?:-u|--user) [\"']?[^\s:]{1,100}+:([^\s\"']++)")
-_QUOTE = r"\\{0,7}[\"'`]"  # escaped once for each JSON string that it lies in
-_CREDENTIALS = re.compile(
-    rf"(?:(?P<header>authorization(?:{_QUOTE})?\]? ?[:=] ?(?:{_QUOTE})?(?:bearer|basic|token))|bearer)"
-    r" {1,4}(?P<value>[\w.~+/=-]{8,}+)",
-    re.IGNORECASE | re.ASCII,
-)
-_ASSIGNMENT = re.compile(
-    r"(?:(?P<password>pass(?:word|wd|phrase)|[_;]pwd|_pass)"
-    r"|(?:api|access|secret|private|subscription|signing|encryption|master|auth)[ _-]?key|secret|token"
-    r"|authorization|(?-i:_KEY))"
-    rf"(?P<sign>(?:{_QUOTE})?\]?[ \t]{{0,8}}(?::=|=>|=(?!=)|:)[ \t]{{0,8}}| )(?P<quote>{_QUOTE})?"
-    # Only looked at, since a value that is no secret may hold the next name.
-    r"(?=(?P<value>(?(quote)(?(password)[^\"'`\\\n]|[^\s\"'`\\])|[^\s\"'`\\,;&<>(){}\[\]]){4,128}+))",
-    re.IGNORECASE,
-)
-_VALUE_REST = re.compile(r"[^\s\"'`\\,;&<>(){}\[\]]*+")
-_OPTION = re.compile(r"(?<![\w-])--(?:\w[\w-]*)?$")
-_NO_CREDENTIAL = re.compile(
-    r"(?:page|next|continuation|pagination|cursor|sync|eos|bos|pad|unk|idempotency|cache|primary|foreign"
-    r"|partition|sort|public|trial|object|s3)[ _-]?$",
-    re.IGNORECASE,
-)
-_STAND_IN = re.compile(
-    r"^(?:[$%<{\[~]|\.{0,2}/\w+/|\w+://|(?:none|null|true|false|string|password|required)$)|^[\W_]*$"
-    r"|your|placeholder|redacted|xxxx|\*\*\*|\.\.\.|…",
-    re.IGNORECASE,
-)
-_CODE = re.compile(r"[A-Za-z_]+\d{0,2}(?:[._][A-Za-z_]+\d{0,2})+")
 _CREDENTIAL_VARIABLE = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS|_PAT)S?(?:_\d+)?$", re.I)
 
 _EMAIL = re.compile(
@@ -102,13 +79,6 @@ def _kept_patterns() -> list[re.Pattern[str]]:
     return [own for name, module in modules.items() for own in getattr(module, _DETECTORS[name]).denylist]
 
 
-def looks_made(value: str) -> bool:
-    """Whether it could be a key, rather than a word, a number or a name in a program."""
-    if len(value) < 8 or _CODE.fullmatch(value) or not any(map(str.isalpha, value)):
-        return False
-    return any(map(str.isdigit, value)) or (len(value) >= 20 and value.isalpha() and not value.islower())
-
-
 def _end_of(rest: re.Pattern[str], text: str, start: int) -> int:
     return match.end() if (match := rest.match(text, start)) else start
 
@@ -127,42 +97,34 @@ def _by_shape(text: str) -> Iterator[Span]:
                 if match.start() >= end and _AT_START.match(text, match.start()):
                     end = _end_of(_REST, text, match.end())  # keys have grown longer than some patterns
                     yield match.start(), end
+
+
+def _private_keys(text: str) -> Iterator[Span]:
     yield from (match.span() for match in _PRIVATE_KEY.finditer(text) if _BASE64.search(match[0]))
-
-
-def _assigned(text: str) -> Iterator[Span]:
-    end = 0
-    for match in _ASSIGNMENT.finditer(text):
-        start, value = match.start("value"), match["value"]
-        before = text[max(0, match.start() - 32) : match.start()]
-        if start < end or _STAND_IN.search(value) or _NO_CREDENTIAL.search(before):
-            continue
-        if match["sign"] == " " and not _OPTION.search(before):
-            continue
-        if not match["quote"]:
-            if text.startswith(("(", "["), match.end("value")):
-                continue
-            value = value.rstrip(".:")
-        # A password may be a plain word, so it counts wherever it is clearly a literal.
-        literal = match["quote"] or match[0].isupper() or match["sign"] == " " or value.isdigit()
-        if looks_made(value) or (match["password"] and (literal or re.fullmatch(r"[^\W_]+\d\W?", value))):
-            end = start + len(value)
-            end = _end_of(_VALUE_REST, text, end) if len(match["value"]) == 128 else end
-            yield start, end
+    done = 0
+    for end in _KEY_END.finditer(text):
+        # The line of the mark, and the short last line of the key, need not look like base64.
+        lines, start = text[done : end.start()].split("\n"), end.start()
+        first = None
+        for back, line in enumerate(reversed(lines)):
+            start -= len(line)
+            if found := re.search(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/=]{16,}+\W*+$", line):
+                first = start + found.start()
+            elif back > 1:
+                break
+            start -= 1
+        if first is not None:
+            yield first, end.end()
+        done = end.end()
 
 
 def secrets_in(text: str) -> Iterator[Span]:
     """Find the secrets in a text. They come in no order, and may overlap."""
     yield from _by_shape(text)
-    yield from _assigned(text)
-    for pattern in (_URL_PASSWORD, _CURL_PASSWORD):
-        yield from (match.span(1) for match in pattern.finditer(text) if not _STAND_IN.search(match[1]))
-    for match in _CREDENTIALS.finditer(text):
-        value = match["value"].rstrip(".")
-        if (looks_made(value) or (match["header"] and not _CODE.fullmatch(value))) and not _STAND_IN.search(
-            value
-        ):
-            yield match.start("value"), match.start("value") + len(value)
+    plain = unescaped(text)
+    yield from _private_keys(plain)
+    yield from named_secrets(plain)
+    yield from placed_secrets(plain)
 
 
 def own_credentials() -> set[str]:

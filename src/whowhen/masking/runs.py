@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from whowhen.errors import InputError, listed
-from whowhen.masking.patterns import Span, emails_in, looks_made, own_credentials, phones_in, secrets_in
+from whowhen.masking.names import Span
+from whowhen.masking.patterns import emails_in, own_credentials, phones_in, secrets_in
+from whowhen.masking.values import is_distinctive, looks_made
 from whowhen.records import Attribution, Step, Trajectory
 
 logger = logging.getLogger(__name__)
@@ -22,7 +24,8 @@ _NOUNS = {
     "PHONE": ("phone number", "phone numbers"),
     "MASKED": ("match of your patterns", "matches of your patterns"),
 }
-_HEAD = 8  # characters by which a known secret is looked up
+_HEAD = 6  # characters by which a known secret is looked up
+_TELLING = 8  # letters of a secret that give it away
 _LONGEST_REPEAT = 256
 _PLACEHOLDER = re.compile(rf"(\[(?:{'|'.join(_NOUNS)})_\d+\])")
 _PIECE = re.compile(rf"{_PLACEHOLDER.pattern}|[\w-]{{4,}}")
@@ -87,6 +90,29 @@ class Masking:
             logger.warning("Masked %s in %s, from %s. --no-mask leaves them in.", found, where, ids)
         return runs
 
+    def text(self, text: str) -> str:
+        """Mask a text that belongs to no run."""
+        return MaskedRun(Trajectory(id="", task_id="", task=text, steps=()), self).log.task
+
+    def values(self, key: str, values: Iterable[str]) -> dict[str, str]:
+        """Map the values that runs have under `key` to masked ones. Different secrets stay different."""
+        run = MaskedRun(Trajectory(id="", task_id="", task="", steps=()), self)
+        return {value: run.value(key, value) for value in values}
+
+    def quotes(self, log: Trajectory, answer: Attribution) -> Attribution:
+        """Mask what an answer quotes, for a file. Its agent stays, since that is compared with labels."""
+        if not (answer.reason or answer.evidence or answer.cause or answer.judge_cause):
+            return answer
+        return replace(MaskedRun(log, self).answer(answer), agent=answer.agent)
+
+
+def _stated(key: str, value: str) -> list[Span]:
+    """Find the secrets in a value, with its key as their name."""
+    opening = f'{key}="'
+    statement = opening + re.sub(r'["\\\n]', "_", value) + '"'
+    spans = [(start - len(opening), end - len(opening)) for start, end in secrets_in(statement)]
+    return [(max(start, 0), min(end, len(value))) for start, end in spans if end > 0]
+
 
 class MaskedRun:
     """`log` is the masked run, under its own id.
@@ -106,11 +132,12 @@ class MaskedRun:
         self._credentials = own_credentials()
         texts = [log.task, log.error or "", log.correct_answer or ""]
         texts += [text for step in log.steps for text in (step.agent, step.note, step.content)]
-        texts += [f'{key}="{value}"' for key, value in log.meta.items()]
         self._found = {text: list(secrets_in(text)) for text in set(texts)}
         # A value that only its name gave away is as secret where it stands alone.
         values = {text[start:end] for text, spans in self._found.items() for start, end in spans}
-        self._known = {value for value in values if len(value) <= _LONGEST_REPEAT and looks_made(value)}
+        for key, own in log.meta.items():
+            values.update(str(own)[start:end] for start, end in _stated(key, str(own)))
+        self._known = {value for value in values if len(value) <= _LONGEST_REPEAT and is_distinctive(value)}
         self._lengths = defaultdict[str, set[int]](set)
         for value in self._known:
             self._lengths[value[:_HEAD]].add(len(value))
@@ -122,14 +149,19 @@ class MaskedRun:
                 yield from (match.span() for match in re.finditer(re.escape(value), text))
         for start in range(len(text) if self._known else 0):
             for length in self._lengths.get(text[start : start + _HEAD], ()):
-                if text[start : start + length] in self._known:
-                    yield start, min(len(text), start + length)
+                value, end = text[start : start + length], start + length
+                if value not in self._known or end > len(text):
+                    continue
+                # A word or a number may also be part of a longer one.
+                inside = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
+                if not inside or looks_made(value) or text.endswith("\\n", 0, start):
+                    yield start, end
 
-    def _spans(self, text: str) -> list[tuple[int, int, str]]:
+    def _spans(self, text: str, stated: Iterable[Span]) -> list[tuple[int, int, str]]:
         """Return the spans to mask, in order. Overlapping ones are joined, so no part of either is left."""
         masking, found = self._masking, self._found.get(text)
         kinds: dict[str, Iterable[Span]] = {
-            "SECRET": [*(secrets_in(text) if found is None else found), *self._repeats(text)],
+            "SECRET": [*(secrets_in(text) if found is None else found), *self._repeats(text), *stated],
             "EMAIL": emails_in(text) if masking.emails else (),
             "PHONE": phones_in(text) if masking.phones else (),
             "MASKED": (match.span() for own in masking.patterns for match in own.finditer(text) if match[0]),
@@ -156,14 +188,18 @@ class MaskedRun:
         self._written[written.lower()] = kind, self._placeholders[kind, value]
         return self._placeholders[kind, value]
 
-    def text(self, text: _Text) -> _Text:
+    def text(self, text: _Text, stated: Iterable[Span] = ()) -> _Text:
+        """`stated` are spans that are known to be secret."""
         if not (text and self._masking.secrets):
             return text
         parts, done = [], 0
-        for start, end, kind in self._spans(text):
+        for start, end, kind in self._spans(text, stated):
             parts += [text[done:start], self._placeholder(kind, text[start:end])]
             done = end
         return "".join(parts) + text[done:]
+
+    def value(self, key: str, value: str) -> str:
+        return self.text(value, _stated(key, value))
 
     def _step(self, step: Step) -> Step:
         agent, note, content, tool = self.text(step.agent), step.note, step.content, step.tool
@@ -182,7 +218,7 @@ class MaskedRun:
             label=log.label
             and replace(log.label, agent=self.text(log.label.agent), reason=self._quoting(log.label.reason)),
             blamed=self.text(log.blamed),
-            meta={key: self.text(own) if isinstance(own, str) else own for key, own in log.meta.items()},
+            meta={key: self.value(key, own) if isinstance(own, str) else own for key, own in log.meta.items()},
         )
 
     def _quoting(self, text: _Text) -> _Text:
@@ -196,9 +232,12 @@ class MaskedRun:
     def _piece(self, match: re.Match[str]) -> str:
         piece = match[0].lower()
         for value, (kind, placeholder) in self._written.items():
-            # A word of a value, such as an address's "customer", may also be a word of the sentence.
-            telling = not piece.isalpha() or (kind == "SECRET" and len(piece) >= min(_HEAD, len(value)))
-            if telling and piece in value:
+            if piece not in value:
+                continue
+            if not piece.isalpha():
+                return placeholder
+            # A word of an address, such as "customer", may also be a word of the sentence.
+            if kind == "SECRET" and (len(piece) >= _TELLING or piece in re.findall(r"[^\W\d_]+", value)):
                 return placeholder
         return match[0]
 
@@ -209,6 +248,7 @@ class MaskedRun:
             agent=self.text(answer.agent),
             reason=self._quoting(answer.reason),
             cause=self._quoting(answer.cause),
+            judge_cause=self._quoting(answer.judge_cause),
             evidence=answer.evidence
             and tuple(replace(own, text=self._quoting(own.text)) for own in answer.evidence),
         )
