@@ -11,6 +11,7 @@ from whowhen import load_model, read_logs
 from whowhen.strategies import STRATEGIES
 
 KEY = "sk-proj-" + "Zq7Xw9" * 8
+INPUTS = Path(__file__).with_name("inputs")
 REMOTE = ("--model", "openai:judge")
 
 
@@ -39,7 +40,7 @@ def test_no_part_of_a_key_is_sent_even_when_the_log_is_cut(server, log, strategy
     server.reply = lambda request: completion(ranking if "response_format" in request else lines)
     options = ("--strategy", strategy, "--show-answer", "--prompt-tokens", 1200, "--mask", "emails")
     result = whowhen("attribute", log, *REMOTE, *options, "--explain", "openai:other", "--json")
-    assert result.rows()[0]["agent"] == "ann@x.org", result.out
+    assert result.rows()[0]["agent"] == "[EMAIL_1]", result.out
     assert {request["model"] for request in server.requests} == {"judge", "other"}
     assert "Correct answer: With [SECRET_1]" in sent(server) and " ... " in sent(server)
     assert not re.search("Zq7|Xw9|sk-proj|x.org", sent(server))
@@ -54,7 +55,7 @@ def test_a_batch_is_masked_and_its_replies_match(server, log, tmp_path):
     _, body = completion('{"candidates": [{"step": 1, "probability": 0.9}], "fault": "other", "reason": "r"}')
     reply = {"custom_id": row["custom_id"], "response": {"status_code": 200, "body": body}}
     write_rows(tmp_path / "out.jsonl", [reply])
-    assert whowhen(*asked, "--replies", tmp_path / "out.jsonl").rows()[0]["agent"] == f"bot {KEY}"
+    assert whowhen(*asked, "--replies", tmp_path / "out.jsonl").rows()[0]["agent"] == "bot [SECRET_1]"
 
 
 def test_masking_can_be_turned_off_and_is_the_same_from_python(server, log):
@@ -102,7 +103,7 @@ def test_options_that_could_not_act_are_refused(log, tmp_path):
     whowhen("attribute", log, "--model", "evidence", "--print-prompts").refused("runs locally")
     whowhen("attribute", log, *REMOTE, "--print-prompts", "--batch", tmp_path / "b").refused("--batch")
     whowhen("attribute", log, *REMOTE, "--mask", "emails", "--no-mask").refused("Keep one")
-    whowhen("show", log, "--mask", "emails").refused("--html")
+    whowhen("show", log, "--mask", "emails", "--json").refused("unchanged")
 
 
 def page_run(path):
@@ -116,7 +117,8 @@ def test_a_page_is_masked_and_its_labels_find_the_real_log(log, tmp_path):
     result = whowhen("attribute", log, "--model", "evidence", "--html", page, "--mask", "emails", "--json")
     assert "Masked 1 secret, 2 email addresses in the page" in result.err
     assert not re.search("(?i)Zq7Xw9|x.org", page.read_text())
-    assert result.rows() == whowhen("attribute", log, "--model", "evidence", "--json").rows()
+    unmasked = whowhen("attribute", log, "--model", "evidence", "--json", "--no-mask")
+    assert result.rows()[0]["scores"] == unmasked.rows()[0]["scores"]
     whowhen("show", log, "--html", plain, "--no-mask").ok()
     run = page_run(page)
     assert KEY in plain.read_text() and run["digest"] == page_run(plain)["digest"]
@@ -124,3 +126,61 @@ def test_a_page_is_masked_and_its_labels_find_the_real_log(log, tmp_path):
         tmp_path / "l.jsonl", [{"id": run["id"], "log": run["digest"], "agent": run["agents"][1], "step": 1}]
     )
     assert read_logs(log, labels=tmp_path / "l.jsonl")[0].label.agent == f"bot {KEY}"
+
+
+def test_every_named_secret_is_kept_from_the_prompt_the_page_and_the_terminal(tmp_path):
+    leaks, page = INPUTS / "leaks.json", tmp_path / "page.html"
+    whowhen("show", leaks, "--html", page).ok()
+    prompt = whowhen("attribute", leaks, *REMOTE, "--print-prompts").ok()
+    assert "Masked 16 secrets" in prompt.err
+    for shown in (prompt.out, page.read_text(), whowhen("show", leaks).ok().out):
+        assert not re.search("SuperSecret|Zq81|Tr0ub|5ecret|Xk9|mQ2v|aB3d|fG7h", shown)
+    assert whowhen("show", leaks).out.count("[SECRET_") == 16
+    assert "SuperSecret" in whowhen("show", leaks, "--json").out
+    assert "SuperSecret" in whowhen("show", leaks, "--no-mask").out
+
+
+@pytest.mark.parametrize("form", [(), ("--json",)])
+def test_attribute_prints_no_secret_unless_it_is_asked_to(form):
+    asked = ("attribute", INPUTS / "secret.json", INPUTS / "secret_ev.json", "--model", "evidence", *form)
+    secrets, out = "FAKE|Tr0ub|48151623429|zq81", whowhen(*asked).ok().out
+    assert "[SECRET_" in out and not re.search(secrets, out)
+    assert re.search(secrets, whowhen(*asked, "--no-mask").ok().out)
+
+
+@pytest.mark.parametrize("key", ["password", "db"])
+@pytest.mark.parametrize("form", [(), ("--json",)])
+def test_the_values_that_patterns_compares_are_masked_and_stay_apart(key, form):
+    asked = ("patterns", INPUTS / "by.jsonl", "--model", "evidence", "--by", key, *form)
+    result = whowhen(*asked).ok()
+    assert not re.search("sunshine|dragonfly", result.out + result.err) and "[SECRET_1]" in result.out
+    assert ("[SECRET_2]" in result.out) == (key == "password")
+    assert "sunshine" in whowhen(*asked, "--no-mask").ok().out
+
+
+def test_a_reason_is_masked_in_a_labels_file_and_in_a_result_folder(server, log, tmp_path):
+    reply = {"candidates": [{"step": 1, "probability": 0.9}], "fault": "other", "reason": f"Used {KEY[:14]}."}
+    server.reply = lambda _: completion(json.dumps(reply))
+    whowhen("label", log, "--teacher", "openai:t", "--out", tmp_path / "t.jsonl").ok()
+    whowhen("eval", "--data", log, *REMOTE, "--strategy", "ranked", "--out", tmp_path / "out").ok()
+    for path in (tmp_path / "t.jsonl", tmp_path / "out" / "predictions.jsonl"):
+        assert read_rows(path)[0]["reason"] == "Used [SECRET_1]."
+
+
+def test_evidence_is_masked_in_a_result_folder_and_the_scores_stay(tmp_path):
+    run = json.loads((INPUTS / "secret_ev.json").read_text()) | {"mistake_step": 1}
+    asked = ("eval", "--data", write_rows(tmp_path / "run.jsonl", [run]), "--model", "evidence", "--out")
+    whowhen(*asked, tmp_path / "masked").ok()
+    whowhen(*asked, tmp_path / "plain", "--no-mask").ok()
+    masked, plain = (read_rows(tmp_path / name / "predictions.jsonl") for name in ("masked", "plain"))
+    assert "48151623429" in str(plain)
+    assert not [own for own in (tmp_path / "masked").glob("*.*") if "48151623429" in own.read_text()]
+    assert [row["scores"] for row in masked] == [row["scores"] for row in plain]
+
+
+def test_a_message_quotes_no_part_of_a_secret(tmp_path):
+    path = tmp_path / "values.json"
+    path.write_text(json.dumps([f"Deploy the service with {KEY}", "Done."]))
+    message = whowhen("show", path).err
+    assert "with [SECRET_1]" in message and "Zq7" not in message
+    assert "Zq7" in whowhen("show", path, "--no-mask").err

@@ -75,7 +75,38 @@ def test_a_value_that_its_place_gives_away_is_masked_there_and_elsewhere(form):
                 assert [first, second] == ["I got x[SECRET_1]y", wrap(form.format("[SECRET_1]"))]
 
 
-def test_a_password_that_is_a_word_is_masked_only_in_its_place():
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("password: {}", "My password is {}, thanks", "<db><password>{}</password>", "Contraseña: `{}`"),
+        *("sshpass -p {} ssh h", "| User | Password |\n|---|---|\n| ann | {} |", "name,password\nann,{}\n"),
+        *("INSERT INTO users (name, password) VALUES ('ann', '{}');", 'auth=("ann", "{}")'),
+        *('{{"name": "DB_PASSWORD", "value": "{}"}}', "Cookie: theme=dark; sid={}; lang=en"),
+    ],
+)
+def test_a_password_goes_whatever_it_looks_like(form):
+    for value in ("dragonfly", "Tr0ub4dor!", "48151623", "Otter-Juniper"):
+        for wrap in (str, lambda text: json.dumps(text, ensure_ascii=False)):
+            if wrap is str or "\n" not in form:
+                assert masked(wrap(form.format(value))) == [wrap(form.format("[SECRET_1]"))]
+
+
+@pytest.mark.parametrize("cut", [slice(0, 3), slice(1, 5), slice(0, 5)])
+@pytest.mark.parametrize("prefix", ["{:6}\t", "{}: ", "id_rsa:{}:", "+"])
+def test_a_private_key_goes_even_with_line_numbers_and_without_either_end(prefix, cut):
+    mark, body = "-----{} OPENSSH PRIVATE KEY-----", made(random.Random(0), 64)
+    lines = [mark.format("BEGIN"), body, body, body, mark.format("END")][cut]
+    (text,) = masked("\n".join(prefix.format(n) + line for n, line in enumerate(lines, 1)) + "\nThat is all.")
+    assert body[:6] not in text and body[-6:] not in text and text.endswith("\nThat is all.")
+
+
+def test_a_password_is_masked_where_it_stands_alone_unless_it_names_a_program():
+    assert masked("password: sunshine, db://u:postgres@h", "Try sunshine on postgres, not sunshines")[1] == (
+        "Try [SECRET_1] on postgres, not sunshines"
+    )
+
+
+def test_a_password_may_be_any_words():
     texts = ('password = "open sesame"', "DB_PASSWORD=sesame", "db://postgres:postgres@h", "a://u:p@ss@h/")
     assert masked(*texts, masking=Masking()) == [
         *('password = "[SECRET_1]"', "DB_PASSWORD=[SECRET_2]"),
@@ -100,6 +131,8 @@ def test_a_private_key_goes_even_without_its_end(newline, whole):
         'api_key = os.environ["KEY"]; api_key=self.config.key2; api_key="YOUR_API_KEY_123"; token=get_v2(x)',
         'max_tokens=40960000, next_page_token: "CiAKGjBpNDd2", "key": "a1b2c3d4e5", password: required',
         "The bearer certificates; secret: something; PWD=/home/me2; https://h:8080/a@b; password=${PW}",
+        "The password is incorrect. Password Reset Request; a season pass: $120; it is identified by name",
+        "def login(user, password: str): connect(password=password, token=self.token); password = getpass()",
         "ISBN 978-0-306-40615-7, +12.3456789, 100 200 3000, lodash@4.17.21, @decorator.name",
     ],
 )

@@ -4,12 +4,13 @@ import shutil
 
 import pytest
 from huggingface_hub import ModelCard
-from markdown_it import MarkdownIt
 from support import ROOT, manifest, marked_records, whowhen, write_rows
 
 from whowhen import Step, Trajectory, load_model
 from whowhen.data.catalogue import FACTS
 from whowhen.models.generator import load_generator
+from whowhen.models.manifest import read_manifest
+from whowhen.publishing.portable import write_portable_manifest
 
 HOSTILE = "<img src=x>\n---\nlicense: mit\n[a](b) | {{ 7 * 7 }}"
 
@@ -89,14 +90,37 @@ def test_the_released_adapters_card_has_the_committed_figures(hub, base_model, t
     assert "the recipe, not these weights" in own.text and "that paper's annotators" in own.text
 
 
-def test_synthetic_logs_are_marked_and_their_names_stay_text(card, whole, run):
-    own, flat = card(whole, "--results", run), " ".join(HOSTILE.split())
+def test_synthetic_logs_are_marked_and_their_subset_is_not_named(card, whole, run):
+    own = card(whole, "--results", run)
     assert "synthetic-data" in own.data.tags and "4 of the logs are synthetic" in own.text
     assert own.data.license == "unknown"
-    assert {result.dataset_config for result in own.data.eval_results} == {flat}
-    page = MarkdownIt("commonmark").enable("table").render(own.text)
-    assert f"<h3>{flat.replace('<', '&lt;').replace('>', '&gt;')} (" in page
-    assert not re.search("<img|<a |<hr", page)
+    assert {result.dataset_config for result in own.data.eval_results} == {"own logs 1"}
+    assert "### own logs 1 (" in own.text and "img" not in own.content
+
+
+def test_no_file_subset_or_speaker_is_named_and_the_scores_stay(publish, recipe, base_model, hub, tmp_path):
+    rows = json.loads(json.dumps(marked_records(6)).replace("Planner", "jane.doe@acme.example"))
+    first = write_rows(tmp_path / "acme-merger.jsonl", rows[:6])
+    second = write_rows(tmp_path / "globex.jsonl", [row | {"subset": "aegis-globex"} for row in rows[6:]])
+    data, old, new = ("--data", first, "--data", second), tmp_path / "acme-old", tmp_path / "acme-new"
+    whowhen("train", recipe, *data, "--out", old, "training.run_name=acme").ok()
+    whowhen("train", recipe, *data, "--out", new, "--from", old).ok()
+    staged = tmp_path / "staged"
+    publish(new, "--dry-run", "--out", staged).ok()
+    for path in staged.iterdir():
+        assert not re.search(rb"acme|globex|jane|" + re.escape(bytes(tmp_path.parent)), path.read_bytes()), path
+    hub.add("maker/base", base_model)
+    tables = [whowhen("eval", "--model", own, *data, "--strategy", "all_at_once").ok().out for own in (new, staged)]
+    assert tables[0] == tables[1]
+
+
+@pytest.mark.parametrize("name", ["v1/classifier", "v2/specialist"])
+def test_an_earlier_releases_adapter_is_staged_without_its_names(name, tmp_path):
+    stored = ROOT / "tests" / "stored" / name
+    write_portable_manifest(tmp_path, read_manifest(stored), "maker/base", None)
+    names = [*manifest(stored)["speakers"], *filter(None, manifest(stored)["step_counts"])]
+    text = (tmp_path / "whowhen.json").read_text()
+    assert names and not [own for own in names if json.dumps(own) in text]
 
 
 def test_a_folds_adapter_may_quote_its_run(card, run, tmp_path):

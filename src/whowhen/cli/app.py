@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from whowhen.masking.messages import default_masking, masked
 from whowhen.cli import (
     data_sets,
     experiments,
@@ -73,7 +74,7 @@ def _options(
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
-        print(prefix + printable(record.getMessage()), file=sys.stderr)
+        print(prefix + printable(masked(record.getMessage())), file=sys.stderr)
 
 
 def _off_standard_output(record: logging.LogRecord) -> bool:
@@ -83,6 +84,7 @@ def _off_standard_output(record: logging.LogRecord) -> bool:
     return False
 
 
+@default_masking()
 def main(*command: str) -> None:
     """Run the command line. A launcher in train/ or eval/ passes the command that it stands for."""
     # Importing torch and transformers makes many lasting objects, and sweeping them takes over a second.

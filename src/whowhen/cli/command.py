@@ -9,6 +9,8 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperOption
 
+from whowhen.masking.messages import mask_messages
+from whowhen.masking.runs import Masking
 from whowhen.errors import InputError
 
 
@@ -19,6 +21,10 @@ class Command(TyperCommand):
             if count > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
                 raise InputError(f"{option.opts[0]}: given {count} times, but takes one value. Keep one.")
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        mask_messages(Masking.of(ctx.params.get("mask") or None, off=ctx.params.get("no_mask", False)))
+        return super().invoke(ctx)
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -22,7 +22,7 @@ from whowhen.cli.reading import arriving_logs, readable_logs
 from whowhen.errors import InputError
 from whowhen.evaluation.predictions import attribution_record
 from whowhen.logs.run_fields import to_record
-from whowhen.masking.runs import Masking
+from whowhen.masking.runs import MaskedRun, Masking
 from whowhen.models.load import load
 from whowhen.reports.text import attribution_text, blame_summary, log_text
 from whowhen.workflows import attribute as attributing
@@ -58,7 +58,8 @@ def attribute(
     pages.check(html)
     attributing.start(loaded)
     with arriving_logs(sources, reading.options(), ids or (), wait=flags.dry_run) as read:
-        logs, answers = [], []  # A stream may have no end, so only what will be used is kept.
+        # A stream may have no end, so only what will be used is kept.
+        logs, answers, printed = [], [], []
         for part in filter(None, read if ids else map(attributing.failed_runs, read)):
             if flags.dry_run:
                 model_flags.print_costs(most_cost(loaded, part, strategies))
@@ -69,14 +70,16 @@ def attribute(
                         continue
                     if html:
                         logs.append(log)
-                    if html or not as_json:
                         answers.append(answer)
-                    text = (
-                        json.dumps(attribution_record(answer)) if as_json else attribution_text(log, answer)
-                    )
-                    print(text, flush=True)
-        if len(answers) > 1 and not as_json:
-            print(blame_summary(answers))
+                    run = MaskedRun(log, loaded.options.masking)
+                    shown = run.answer(answer)
+                    if as_json:
+                        print(json.dumps(attribution_record(shown)), flush=True)
+                    else:
+                        printed.append(shown)
+                        print(attribution_text(run.log, shown), flush=True)
+        if len(printed) > 1:
+            print(blame_summary(printed))
         if html and logs:
             pages.write(html, logs, answers, loaded.options.masking)
         elif html:
@@ -97,12 +100,15 @@ def show(
 ) -> None:
     """Print logs as they were read. Loads no model."""
     masking = Masking.of(mask, off=no_mask)
-    if mask and not html:
-        raise InputError("--mask: `show` masks only its page. Add --html FILE, or leave out --mask.")
+    if mask and as_json and not html:
+        raise InputError("--mask: `show --json` prints logs unchanged. Leave out --json or --mask.")
     pages.check(html)
     with readable_logs(sources, reading.options(), ids or ()) as logs:
-        if as_json or not html:
+        if as_json:
             for log in logs:
-                print(json.dumps(to_record(log)) if as_json else log_text(log))
+                print(json.dumps(to_record(log)))
+        elif not html:
+            for run in masking.apply(logs, "the output"):
+                print(log_text(run.log))
         if html:
             pages.write(html, logs, None, masking)

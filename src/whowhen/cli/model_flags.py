@@ -17,7 +17,7 @@ from whowhen.models.options import Options
 from whowhen.reports.markup import markdown, printable
 from whowhen.workflows.attribute import Cost
 
-_CHAT, _REMOTE, _MASKING = "Chat models", "Remote models", "Masking, in remote prompts and the page"
+_CHAT, _REMOTE, _MASKING = "Chat models", "Remote models", "Masking"
 
 Judge = Annotated[
     str | None,
@@ -109,12 +109,12 @@ Mask = Annotated[
     list[str] | None,
     typer.Option(
         metavar="WHAT",
-        help="Beside keys: emails, phones or re:PATTERN. Repeatable.",
+        help="Beside secrets: emails, phones or re:PATTERN. Repeatable.",
         rich_help_panel=_MASKING,
     ),
 ]
 NoMask = Annotated[
-    bool, typer.Option("--no-mask", help="Leave keys and tokens in.", rich_help_panel=_MASKING)
+    bool, typer.Option("--no-mask", help="Leave secrets in.", rich_help_panel=_MASKING)
 ]
 
 

@@ -1,7 +1,9 @@
 """The facts of every data set that DATA can name."""
 
+import re
 from collections.abc import Iterable
 
+from whowhen.records import digest
 from whowhen.data.published import DATA_SETS
 from whowhen.data.published.data_set import Facts
 from whowhen.data.sources import HUB_REPO, HUB_REVISION
@@ -28,14 +30,26 @@ _SAMPLE = Facts(
 )
 
 FACTS = {facts.name: facts for facts in (_WHO_AND_WHEN, *(own.facts for own in DATA_SETS.values()), _SAMPLE)}
-# How the subsets of a data set that has several start.
-_PARTS = {"who-and-when": SUBSETS, "aegis": ("aegis-",), "big-bench-mistake": ("big-bench-mistake/dyck",)}
+_AEGIS_SYSTEMS = ("agentverse", "dylan", "macnet", "magentic", "smolagents")
+# The data set of each subset that is not named after its own.
+_PARTS = {
+    **dict.fromkeys(SUBSETS, "who-and-when"),
+    **{f"aegis-{system}": "aegis" for system in _AEGIS_SYSTEMS},
+    "big-bench-mistake/dyck": "big-bench-mistake",
+}
+_HIDDEN = re.compile(r"own-[0-9a-f]{16}")
 
 
 def data_set_of(subset: str | None) -> str | None:
-    """The name of the data set that gives its logs this subset."""
-    parts = (name for name, starts in _PARTS.items() if (subset or "").startswith(starts))
-    return subset if subset in FACTS else next(parts, None)
+    """Return the name of the data set that gives its logs this subset."""
+    return subset if subset in FACTS else _PARTS.get(subset or "")
+
+
+def public_subset(subset: str) -> str:
+    """Return a subset's name as others may see it. A user's own, which may be a file's, becomes a hash."""
+    if not subset or data_set_of(subset) or _HIDDEN.fullmatch(subset):
+        return subset
+    return f"own-{digest(subset)}"
 
 
 def data_sets_of(subsets: Iterable[str | None]) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from whowhen.data.catalogue import public_subset
 from whowhen.data.corpus import step_counts
 from whowhen.evaluation.predictions import COMMONEST, RANKER, Prediction, Systems
 from whowhen.models.head import Head
@@ -21,7 +22,8 @@ def commonest_step(log: Trajectory, step_counts: StepCounts) -> Attribution:
     It counts within the log's own subset where training had it. The classifier isn't told the subset,
     but a weak baseline would flatter it.
     """
-    counts = Counter(step_counts.get(log.subset or "", {}))
+    subset = log.subset or ""
+    counts = Counter(step_counts.get(subset) or step_counts.get(public_subset(subset)))
     if not counts:
         counts = sum(map(Counter, step_counts.values()), Counter())
     scores = tuple(counts[step] / counts.total() for step in range(len(log.steps)))

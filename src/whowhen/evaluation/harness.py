@@ -44,7 +44,11 @@ def predict(model: Model, logs: Sequence[Trajectory], strategies: Sequence[str],
     for name, ablation in model.ablations().items():
         answers[name] = _answers(ablation, logs, strategies, store)
     seed = manifest.seed if manifest else None
-    systems = {name: [Prediction(answer, seed=seed) for answer in own] for name, own in answers.items()}
+    masking, by_id = model.options.masking, {log.id: log for log in logs}
+    systems = {
+        name: [Prediction(masking.quotes(by_id[answer.id], answer), seed=seed) for answer in own]
+        for name, own in answers.items()
+    }
     if manifest and has_own_baselines(model):
         ranker = manifest.heads["ranker"]
         systems |= baseline_answers(ranker, manifest.step_counts, logs, strategies, None, manifest.seed)

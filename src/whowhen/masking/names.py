@@ -3,15 +3,15 @@
 The less plainly a value is tied to the name, the more it must look like a secret itself:
 
 - assigned, as in `password: sunshine`, a password may be any literal, and a key must look made;
-- near the name, in the same sentence, a password must mix letters with digits or signs, and a key must look
-  random.
+- near the name, in the same sentence or alone on the next line, a password must mix letters with digits or
+  signs, and a key must look random.
 
 The text comes from `places.unescaped`. Each name looks only a bounded way around itself.
 """
 
 import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from whowhen.masking.values import (
     is_code,
@@ -27,24 +27,32 @@ Span = tuple[int, int]
 Kind = Literal["password", "code", "key", "hint"]
 
 _REACH = 100  # characters between a name and a value that is near it
-_STARTS = r"(?-i:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"  # a word starts here, also within camelCase
-_NAME = re.compile(
-    r"(?=[abcghjklmopqrstvwx]|[^\x00-\x7f])(?:"  # only for speed
-    r"(?P<password>pass[ _-]?(?:word|phrase)|passwd|passwort|kennwort|wachtwoord|contrase[ñn]a|mot[ _]de[ _]passe"
-    r"|l[öo]senord|adgangskode|passord|salasana|has[łl]o|jelszó|[şs]ifre(?:si|m)?|kata sandi|mật khẩu|парол[ьяе]м?"
-    r"|(?:require|store|key|ssh|db|master|root|admin|user|bind)(?:pass|pwd?)|masterauth|mnemonic"
-    r"|(?:seed|recovery|secret)[ _-]?phrase|κωδικός|كلمة (?:المرور|السر)|סיסמה|पासवर्ड"
-    rf"|{_STARTS}(?:pass|pwd?|pswd?|psk|senha|heslo|parola|mdp|clave)"
-    r"|(?P<unspaced>密[码碼]|口令|パスワード|暗証番号|비밀번호|암호))"
-    r"|(?P<code>passcode|(?:access|security|verification|recovery|backup|one-time|2fa|mfa|auth\w{0,9})[ _-]?code"
-    rf"|{_STARTS}(?:pin(?:[ _-]?code)?|t?otp|cv[vc]))"
-    r"|(?P<key>(?:api|app|access|account|secret|priv(?:ate)?|subscription|signing|encryption|master|auth|client"
-    r"|licen[cs]e|consumer|shared|service|admin|deploy|functions?|session|hmac|ssh)[ _-]?key|(?-i:_KEY)"
-    r"|secret|token|credential|authori[sz]ation|bearer|schl[üu]ssel|cl[ée] (?:d')?api|chave|ключ|токен"
-    r"|(?-i:sessionid|SESSIONID|SESSID)|connect\.sid|密[钥鑰]|秘钥|令牌|トークン|キー|シークレット|토큰|API ?키"
-    rf"|{_STARTS}(?:creds|jwt|(?-i:PAT)))"
-    rf"|(?P<hint>{_STARTS}(?:key|auth|sig(?:nature)?|session|sid|salt|pepper|csrf|xsrf|hmac|cookie))"
-    r")s?(?-i:(?![a-z])|(?<![\x00-\x7f]))",
+# Each is searched for in lower case. A name of up to five letters must also start a word.
+_NAMES: dict[Kind, str] = {
+    "password": (
+        "pass[ _-]?word|pass[ _-]?phrase|passwd|passwort|kennwort|wachtwoord|contrase[ñn]a|mot[ _]de[ _]passe"
+        "|l[öo]senord|adgangskode|passord|salasana|has[łl]o|jelszó|şifre(?:si|m)?|kata sandi|mật khẩu"
+        "|парол[ьяе]м?|κωδικός|كلمة (?:المرور|السر)|סיסמה|पासवर्ड|密[码碼]|口令|パスワード|暗証番号|비밀번호|암호"
+        "|requirepass|storepass|keypass|sshpass|dbpass|dbpwd?|rootpw|bindpw|masterauth|mnemonic"
+        "|seed[ _-]?phrase|recovery[ _-]?phrase|secret[ _-]?phrase|pass(?!code)|pwd?|pswd?|psk|senha|heslo"
+        "|parola|mdp|clave"
+    ),
+    "code": (
+        "passcode|pin(?:[ _-]?code)?|totp|otp|cv[vc]|access[ _-]?code|security[ _-]?code|verification[ _-]?code"
+        "|recovery[ _-]?code|backup[ _-]?code|one-time code|2fa[ _-]?code|mfa[ _-]?code|验证码"
+    ),
+    "key": (
+        "apikey|appkey|accesskey|secretkey|privkey|privatekey|authkey|secret|token|credential|creds|jwt|pat"
+        "|authori[sz]ation|bearer|schl[üu]ssel|clé|chave|ключ|токен|sessionid|sessid|connect\\.sid"
+        "|密[钥鑰]|秘钥|令牌|トークン|キー|シークレット|토큰|api ?키"
+    ),
+    "hint": "key|auth|signature|sig|session|sid|salt|pepper|csrf|xsrf|hmac|cookie",
+}
+_NAME = re.compile(f"(?:{'|'.join(_NAMES.values())})s?")
+_KINDS = {kind: re.compile(f"(?:{names})s?") for kind, names in _NAMES.items()}
+_BEFORE_KEY = re.compile(
+    r"(?:api|app|access|account|secret|priv(?:ate)?|subscription|signing|encryption|master|auth|client|licen[cs]e"
+    r"|consumer|shared|service|admin|deploy|functions?|session|hmac|ssh)[ _-]?$",
     re.IGNORECASE,
 )
 _OF_SOMETHING_ELSE = re.compile(
@@ -61,6 +69,7 @@ _ABOUT = re.compile(
     r"|changed|updated|created|required|enabled|manager|error|rate|strength)",
     re.IGNORECASE,
 )
+_ENDS_ABOUT = re.compile(r"(?i)(?:id|name|file|path|ur[il]|_at|arn|ref)$")
 _SAME = re.compile(r"(?i)(?:[_.-]?(?:\d+|val(?:ue)?|str|plain|raw|base|data|old|new|confirm\w*|prod|dev|text))*")
 
 _QUOTE = r"\x00*+[\"'`]"
@@ -68,7 +77,7 @@ _BLANK = r"[ \t\x00\xa0]{0,60}+"
 _MARKUP = r"(?:</?(?:[a-z]{1,6}|string)(?: [^<>\n]{0,60})?>|\*\*|__)"
 _LINK = re.compile(
     # What closes the name.
-    rf"(?P<closed>{_QUOTE}\]?)?(?:{_MARKUP}|\[\d*\]|\)| \([^()\n]{{1,30}}\)(?=\W?\W?:)){{0,3}}{_BLANK}(?:"
+    rf"(?P<closed>{_QUOTE}\]?)?(?:{_MARKUP}|\[\d*\]| \[\w{{1,12}}(?:=\w{{1,12}})?\]|\)| \([^()\n]{{1,30}}\)(?=\W?\W?:)){{0,3}}{_BLANK}(?:"
     # The name is itself a value, with the secret beside it: `name: PASSWORD`, then `value: ...`.
     r"(?:[,;]|</\w+>)?\s{0,60}+(?:(?:type|id|class)=\S{1,40} ){0,3}[<\x00\"']*+"
     r"(?:(?:parameter)?value|content|default|text|secret-string|body)"
@@ -77,13 +86,14 @@ _LINK = re.compile(
     r"|(?P<sign>:=|=>|->|[?+]=|<-|:-|=(?!=)|:(?!:)|[：＝→]|%3[AD])"
     r"|(?P<tag>(?: [\w:]+=\S{1,30}?){0,3}>(?:<!\[CDATA\[)?|</(?:key|t[dh]|dt)>|\|(?!\|))"
     r"|(?P<argument>[,(]|===?|!==?|\|\||\?\?|or\b|\.(?:fill|send_keys|sendKeys|type|value ?=)\(?)"
-    r"|(?P<verb>(?:(?:is|was|be|been|has|now|still|just|set|reset|changed|to|as|ist|lautet|es|est|é|è|это)\b ?){1,4}:?"
+    r"|(?P<verb>(?:(?:is|was|should|be|been|has|now|still|just|set|reset|changed|to|as|ist|lautet|es|est|é|è|это)\b ?){1,4}:?"
     r"|[是为為はは는은:：]{1,2}|[-–—](?= ))"
     r")?"
     # What opens the value.
     rf"(?:{_BLANK}{_MARKUP}){{0,3}}{_BLANK}"
+    r"(?:(?:&|!!?)[a-z][\w-]{0,30} (?=\S))?"  # YAML's anchors and tags
     r"(?P<below>(?:[|>][+-]?)?\r?\n\s{0,60}+(?:```\w{0,10}\s{1,20}+|<(?:string|value|td|dd)>)?)?"
-    r"(?:(?:new )?[\w.:]{1,30}\((?=\x00*[\"'])|[bru@L](?=\x00*[\"'])|\[(?=\x00*[\"']))?"
+    r"(?:(?:new |\[\])?[\w.:]{1,30}\((?=\x00*[\"'])|[bru@L](?=\x00*[\"'])|\[(?=\x00*[\"']))?"
     r"(?:(?:bearer|basic|token|bot|api-?key|ssws|negotiate|ntlm) {1,4}(?=\S{8}))?",
     re.IGNORECASE,
 )
@@ -97,7 +107,12 @@ _BARE = re.compile(
     r"|[&;,](?![\w .-]{1,30}=|\w{1,20}:|amp;|[\s\x00\"'`&]|$)){1,4000}+"
 )
 _CALL = re.compile(r"[!&*@]?(?:[a-z_]{2}|[A-Z][a-z]{2}|[A-Z_]{3})[A-Za-z_.:]*(?:\d{1,3}[A-Za-z_.]*)?[(\[<]")
-_CLAUSE_ENDS = re.compile(r"[ \t]*(?:$|[\r\n\x00\"'`;&,)}<|#(]|\*\*|[.!](?!\w)|[^\x00-\u2fff]|(?:and|then|but) )")
+_CLAUSE_ENDS = re.compile(r"[ \t]*(?:$|[\r\n\x00\"'`;&,)}<|#(]|\*\*|[.!](?!\w)|[^\x00-\u2fff]|(?:and|then|but|so|if|please|thanks) )")
+_DESCRIBES = re.compile(r"[a-z]{2,9}(?:ed|ing|ble|ally|ive|ful|less|ion|ory|ary)")
+# What may lie between a name and a value on a later line: the rest of the name's line, and then marks.
+_NEXT_LINE = re.compile(r"[^\n]{0,60}+\n(?:[\s\x00>*-]|```\w{0,10}|\d{1,5}[:.|\t]){0,60}+`?")
+_DEFAULT = re.compile(r"[^}]{0,150}?\n[ \t]{0,20}(?:default|value) {0,20}[:=] {0,20}")
+_ALONE = re.compile(r"[\x00\"'`*,% \t\r]{0,20}(?:\n|#|$)")
 _PHRASE = re.compile(r"[a-z]{3,12}(?: [a-z]{3,12}){3,23}(?![\w ])")
 _GROUPS = re.compile(r"[A-Za-z\d]{4}(?: [A-Za-z\d]{4}){3,7}(?!\w)|\d{3,4}(?: \d{3,4}){1,3}(?!\w)")
 _OPTION = re.compile(r"(?:(?<![\w-])--?|\b(?:ENV|set|setx|setenv|login \S+) )[\w.-]*$")
@@ -112,9 +127,19 @@ _IS_THE = re.compile(
 )
 
 
+class Name(NamedTuple):
+    kind: Kind
+    word: str  # the telling part, as it is written
+    start: int
+    end: int  # of the whole name, which may go on, as `PASSWORD_OLD` does
+
+
 def value_at(text: str, start: int) -> tuple[Span, bool] | None:
     """Return the span of the value that starts here, and whether it is in quotes."""
-    if quoted := _QUOTED.match(text, start):
+    opening = start
+    while text.endswith("\x00", 0, opening):  # a quote closes only with as many escapes as it opened with
+        opening -= 1
+    if quoted := _QUOTED.match(text, opening):
         return quoted.span("value" if quoted["quote"] else "curly"), True
     while text.startswith(("\x00", '"', "'"), start):  # a log may have cut the closing quote off
         start += 1
@@ -148,15 +173,16 @@ def fits(kind: Kind, value: str, literal: bool) -> bool:
     return looks_like_password(value) or looks_made(value) or (value.isdigit() and len(value) >= 4)
 
 
-def _assigned(text: str, name: re.Match[str], end: int, kind: Kind) -> Span | None:
+def _assigned(text: str, name: Name) -> Span | None:
+    kind, end = name.kind, name.end
     link = _LINK.match(text, end)
     assert link  # all of it is optional
-    start, before = link.end(), text[max(0, name.start() - 40) : name.start()]
+    start, before = link.end(), text[max(0, name.start - 40) : name.start]
     signed = link["sign"] or link["typed"] or link["beside"]
-    if start == end and not name["unspaced"]:
+    if start == end and name.word.isascii():
         return None
     if kind in ("password", "code") and (signed or link["verb"]):
-        phrase = re.search("(?i)phrase|mnemonic", name[0]) and _PHRASE.match(text, start)
+        phrase = re.search("(?i)phrase|mnemonic", name.word) and _PHRASE.match(text, start)
         if words := phrase or _GROUPS.match(text, start):
             return words.span()
     if not (found := value_at(text, start)):
@@ -173,17 +199,19 @@ def _assigned(text: str, name: re.Match[str], end: int, kind: Kind) -> Span | No
         listed = link["argument"] and not link["closed"]
         opened = link["below"] and not (signed or link["verb"] or link["tag"])
         return span if not listed and not opened and fits(kind, value, False) else None
-    option = _OPTION.search(before) or re.fullmatch("(?i)requirepass|masterauth", name[0])
+    option = _OPTION.search(before) or re.fullmatch("(?i)requirepass|masterauth", name.word)
     if quoted:
         literal = not (link["closed"] and not (signed or link["argument"] or link["verb"] or link["tag"]))
         if kind == "key":
-            literal = bool(signed) and name[0].lower() not in ("token", "tokens")
+            literal = bool(signed) and name.word.lower() not in ("token", "tokens")
     elif kind == "key":
-        literal = bool(signed) and name[0].isupper()
-    elif is_code(value) and not (name[0].isupper() and link["sign"] == "=" and start == end + 1):
+        literal = bool(signed) and name.word.isupper()
+    elif is_code(value) and not (name.word.isupper() and link["sign"] == "=" and start == end + 1):
         literal = False
     else:
-        stated = signed or link["tag"] or (link["verb"] and not re.search(r"(?i)\b(?:as|be)\b|^to|[-–—]", link["verb"]))
+        stated = signed or link["tag"] or (link["verb"] and not re.search(r"(?i)\b(?:as|be)\b|^to|(?:set|changed|has|been) ?$|[-–—]", link["verb"]))
+        if link["verb"] and _DESCRIBES.fullmatch(value) and not re.search(r"(?i)\bmy $", before):
+            return None
         ended = link["sign"] == "=" and start == end + 1 or _CLAUSE_ENDS.match(text, span[1])
         literal = bool(stated and ended or option and not value.startswith("-"))
     if kind == "hint" and not (signed or link["verb"] or link["tag"] or option):
@@ -199,13 +227,14 @@ def _telling(kind: Kind, word: str) -> bool:
     return looks_random(word) or (kind == "password" and looks_like_password(word))
 
 
-def _near(text: str, name: re.Match[str], end: int, kind: Kind) -> Span | None:
+def _near(text: str, name: Name) -> Span | None:
     """Look through the name's sentence, as in "the token for staging is X" or "use X as the password"."""
-    earlier = max(0, name.start() - 250)
-    if text.endswith(" ", 0, name.start()):
-        article = text.rfind(" ", earlier, max(earlier, name.start() - 45)) + 1
-        for word in _WORD.finditer(text, max(earlier, article), name.start()):
-            if (said := _IS_THE.match(text, word.start(), name.start())) and _telling(kind, said[1]):
+    kind, end = name.kind, name.end
+    earlier = max(0, name.start - 250)
+    if text.endswith(" ", 0, name.start):
+        article = text.rfind(" ", earlier, max(earlier, name.start - 45)) + 1
+        for word in _WORD.finditer(text, max(earlier, article), name.start):
+            if (said := _IS_THE.match(text, word.start(), name.start)) and _telling(kind, said[1]):
                 return said.span(1)
     ending = _SENTENCE_ENDS.search(text, end, end + _REACH)
     limit = ending.start() if ending else end + _REACH
@@ -228,45 +257,71 @@ def _near(text: str, name: re.Match[str], end: int, kind: Kind) -> Span | None:
     return None
 
 
-def _kind(text: str, name: re.Match[str]) -> tuple[Kind, int] | None:
-    """Return the kind of secret that a name announces, and where the whole name ends."""
-    before = text[max(0, name.start() - 16) : name.start()]
-    rest = _NAME_REST.match(text, name.end())
+def _further_down(text: str, name: Name) -> Span | None:
+    """Look for a value that stands alone on the next line, as under a heading or a command."""
+    gaps = [_NEXT_LINE.match(text, name.end), _DEFAULT.match(text, name.end)]
+    for found in (value_at(text, own.end()) for own in gaps if own):
+        if found and _ALONE.match(text, found[0][1]):
+            value = text[slice(*found[0])]
+            if not re.search(r"[=:(]", value.rstrip("=")) and _telling(name.kind, value):
+                return found[0]
+    return None
+
+
+def _starts_word(text: str, at: int) -> bool:
+    """Whether a word starts or ends here, also within camelCase."""
+    a, b = text[max(0, at - 1) : at], text[at : at + 1]
+    return not (a.isalpha() and b.isalpha()) or (a.islower() and b.isupper()) or max(a, b) > "\u2fff"
+
+
+def _name(text: str, start: int, end: int) -> Name | None:
+    """Return the name that has this telling word, unless it names something else, as `token_url` does."""
+    word, before = text[start:end], text[max(0, start - 60) : start]
+    may_be_joined = len(word) > 5 or word in ("token", "TOKEN", "KEY", "Key", "Token")
+    if not _starts_word(text, end) or not (may_be_joined or _starts_word(text, start)):
+        return None
+    rest = _NAME_REST.match(text, end)
     assert rest  # it may be empty
-    if _OF_SOMETHING_ELSE.search(before) or (_ABOUT.match(text, name.end()) and not name["unspaced"]):
+    if word.lower().endswith(("key", "keys", "token", "tokens", "pass")) and _OF_SOMETHING_ELSE.search(before):
         return None
-    if re.search(r"(?i)(?:id|name|file|path|ur[il]|_at|arn|ref)$", rest[0]):
+    if _ABOUT.match(text, end) or _ENDS_ABOUT.search(rest[0]):
         return None
-    if name["unspaced"]:
-        return "password", name.end()
-    if name["hint"] or not (_SAME.fullmatch(rest[0]) or rest[0].isupper()):
-        return "hint", rest.end()
-    if name["code"]:
-        return "code", rest.end()
-    # Alone, `pass` is more often a verb or a test's result.
-    if name["key"] or (name[0].lower() == "pass" and not re.search(r"[\w.-]$|[\"']$", before)):
-        plain_pass = not name["key"] and re.match(r" ?[:=]", text[name.end() : name.end() + 2])
-        return ("password" if plain_pass and name[0] != "PASS" else "key" if name["key"] else "hint"), rest.end()
-    return "password", rest.end()
+    if word in ("pat", "Pat", "sessionId", "SessionId", "sessionID"):
+        return None
+    kind = next(kind for kind, names in _KINDS.items() if names.fullmatch(word.lower()))
+    if word.lower() in ("key", "keys") and (_BEFORE_KEY.search(before) or text.endswith("_KEY", 0, end)):
+        kind = "key"
+    if word.lower() == "pass" and not re.search(r"[\w.\"'-]$", before):
+        # Alone, it is more often a verb or a test's result.
+        follows_user = re.search(r"(?i)user|login|(?:^|\n)[ \t]*$", before) and word != "PASS"
+        if not (text.startswith("=", end) or (follows_user and re.match(r" ?[:=]", text[end : end + 2]))):
+            kind = "hint"
+    if not (_SAME.fullmatch(rest[0]) or rest[0].isupper()):
+        kind = "hint"
+    return Name(kind, word, start, rest.end())
+
+
+def _names(text: str) -> Iterator[Name]:
+    lowered = text.replace("İ", "I").lower()  # the only letter that would become two
+    return filter(None, (_name(text, *match.span()) for match in _NAME.finditer(lowered)))
 
 
 def kind_of(heading: str) -> Kind | None:
     """Return the kind of secret that a column with this heading holds."""
-    for name in _NAME.finditer(heading):
-        if (found := _kind(heading, name)) and found[1] == len(heading):
-            return found[0]
-    return None
+    kinds = [name.kind for name in _names(heading) if name.end == len(heading) and name.kind != "hint"]
+    return kinds[0] if kinds else None
 
 
 def named_secrets(text: str) -> Iterator[Span]:
     done = 0
-    for name in _NAME.finditer(text):
-        if name.start() < done or not (found := _kind(text, name)):
+    for name in _names(text):
+        if name.start < done:
             continue
-        kind, end = found
-        span = _assigned(text, name, end, kind)
-        if not span and (kind != "hint" or name[0].lower() in ("key", "cookie")):
-            span = _near(text, name, end, kind)
+        span = _assigned(text, name)
+        if not span and (name.kind != "hint" or name.word.lower() in ("key", "cookie")):
+            span = _near(text, name)
+        if not span and name.kind != "hint":
+            span = _further_down(text, name)
         if span:
             done = span[1]
             yield span

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from whowhen.masking.names import Span, fits, kind_of, value_at
-from whowhen.masking.values import is_code, is_stand_in, looks_like_password, looks_made, looks_random
+from whowhen.masking.values import is_code, is_stand_in, looks_made, looks_random
 
 _ESCAPE = re.compile(
     r"\\++(?:[nrt\"']|u001b\[[\d;]{0,20}m|u00(?:22|27))?|\x1b\[[\d;]{0,20}m|&quot;|&#(?:34|39|x27);|%22"
@@ -19,10 +19,11 @@ _BEFORE_PASSWORD = re.compile(
     rf"|(?:sshpass|mongo(?:sh|dump|restore|export|import)?|(?:docker|podman|az|oc|cf|registry) login|cqlsh"
     rf"|cypher-shell){_LATER}-p ?"
     rf"|(?:sqlcmd|bcp|(?:un)?zip|mosquitto_[ps]ub|ipmitool){_LATER}-P ?|redis-cli{_LATER}-a |ldap\w{{3,8}}{_LATER}-w "
-    rf"|openssl{_LATER}-k |ssh-keygen{_LATER}-[NP] |(?:smb|rpc)client{_LATER}-U ?[^\s%]{{1,60}}%"
+    rf"|openssl{_LATER}(?:-k |pass:)|ssh-keygen{_LATER}-[NP] |(?:smb|rpc)client{_LATER}-U ?[^\s%]{{1,60}}%"
     r"|(?:sqlplus|expdp|impdp) (?:-\w )?\w{1,30}/(?=[^\s@]{1,60}+(?:\s|$))"
     r"|htpasswd -\w{0,4}b\w{0,4} (?:\S{0,100}[./]\S{0,100} )?[\w-]{1,60} |rabbitmqctl (?:add_user|change_password) \S{1,60} "
-    r"|(?i:identified (?:with \w{1,40} )?by )|ConvertTo-SecureString (?:-String )?|AUTH (?:default )?(?=\S{0,60}\d)"
+    r"|IDENTIFIED (?:WITH \w{1,40} )?BY |identified (?:with \w{1,40} )?by (?=\x00*')"
+    r"|(?i:pragma (?:re)?key ?= ?|nickserv :?identify )|(?<=> )PASS |(?<=Command: )PASS |ConvertTo-SecureString (?:-String )?|AUTH (?:default )?(?=\S{0,60}\d)"
     r"|echo (?:-n )?(?=\S{1,200} ?\| ?(?:sudo -S|[^\n|]{0,100}(?:password-stdin|passwd --stdin|--with-token))))"
     rf"|(?:(?:[aA]uth|[lL]ogin|[aA]uthenticate|Credentials?|Authentication|\.basic)(?: ?= ?)?\({_ARGUMENT}"
     rf"|(?:getConnection|mysqli(?:_connect)?|PDO)\([^,\n]{{1,200}}, ?{_ARGUMENT}), ?(?=\x00*[\"'])"
@@ -38,6 +39,8 @@ _AROUND_PASSWORD = [
         r"(?:sqlplus |expdp |impdp |oracle:thin:)\w{1,30}/([^\s@]{1,60}+)@",
         r"\w:([^\s\x00\"']{1,100}+)\x00*[\"']? ?\| ?(?:sudo )?(?:chpasswd|base64)",
         r"^[\w.*-]{1,100}+:(?:\d{4,5}|\*):[\w*-]{1,60}+:[\w.-]{1,60}+:([^\s\x00]++)",  # .pgpass
+        r"\"([^\s\x00\"]{4,100}+)\x00*\"\.toCharArray",  # how Java passes a password
+        r"^USER \S{1,60}\s(?:[^\n]{0,80}\n)?PASS ([^\s\x00]++)",
         r"(\$(?:2[abxy]|[156y]|apr1|argon2id?)\$[\w$./=,+]{20,}+)",  # a password's hash
     )
 ]
@@ -48,13 +51,24 @@ _AROUND_KEY = [
         r" (?:-u|--user) \x00*[\"']?([\w-]{16,512}+):(?!\w)",
         r"/(?:webhooks?|hooks?|IncomingWebhook)/(?:[\w-]{1,40}+/){0,3}([\w-]{20,}+)",
         r"(?:TRUE|FALSE)\t[^\t\n]{1,100}+\t(?:TRUE|FALSE)\t\d{1,12}\t[^\t\n]{1,100}+\t([^\s\x00]++)",  # a cookie jar
-        r"\bBasic ([A-Za-z0-9+/]{12,}+=*+)",
+        r"/(?:[\w-]{0,20}(?:reset|password|magic|verify|confirm|invit|token)[\w-]{0,20})/([\w.=-]{20,}+)",
+        r"Basic ([A-Za-z0-9+/]{12,}+=*+)",
     )
 ]
 _LOGIN = re.compile(
     r"(?i)\b(?:cred(?:ential)?s|log(?:ged|ging)? ?in|sign(?:ed)? ?in|user(?:name)?/pass(?:word)?)\b[^\n/]{0,40}?"
     r"[ `\"'(][\w.@+-]{2,60}+[`\"']?(?: ?/ ?|:)(?!/)"
 )
+# What an agent types into a browser, with the field named before or after it.
+_TYPED = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"password[^\n]{0,60}?(?:\n[^\n]{0,100}?){0,2}?\b(?:text|value|keys|typed?|fill|write)(?:\x00*[\"'])?"
+        r" ?[:=( ] ?\x00*[\"']([^\s\x00\"']{4,100}+)\x00*[\"'](?!:)",
+        r"(?:typ|enter|input|fill|past)\w{0,3} \x00*[\"'`]?([^\s\x00\"'`]{4,100}+)\x00*[\"'`]? (?:in|into|as|for|at) "
+        r"[^\n.]{0,30}?password",
+    )
+]
 _COOKIES = re.compile(r"(?i)(?:cookies?(?:\x00*[\"'])?\]?(?: ?[:=(,]| ) ?|curl [^\n]{0,200}? -b )([^\n]{1,8000})")
 _COOKIE = re.compile(
     r"[\s\x00\"'{\[;,]*+([\w.$%-]{1,100}+)(?:=|\x00*[\"']: ?)\x00*[\"']?([^\s\x00\"';,}]*+)(?:; ?(?i:secure|httponly))*"
@@ -85,8 +99,11 @@ def _passwords(text: str) -> Iterator[Span]:
     for match in _LOGIN.finditer(text):
         if found := value_at(text, match.end()):
             value = text[slice(*found[0])]
-            if looks_like_password(value) and not is_stand_in(value) and "/" not in value:
+            literal = match[0].lower().startswith("cred") and bool(re.search(r"(?: are|:) \S+ ?[:/] ?$", match[0]))
+            if "/" not in value and not value.isdigit() and fits("password", value, literal):
                 yield found[0]
+    for pattern in _TYPED:
+        yield from (match.span(1) for match in pattern.finditer(text) if fits("password", match[1], False))
     for pattern in _AROUND_PASSWORD:
         yield from (match.span(1) for match in pattern.finditer(text) if not is_stand_in(match[1]))
 
@@ -114,7 +131,7 @@ def _cells(pattern: re.Pattern[str], text: str, start: int, end: int) -> list[Sp
 def _secret_cells(text: str, headings: list[Span], cells: list[Span]) -> Iterator[Span]:
     for heading, cell in zip(headings, cells, strict=False):
         kind = kind_of(text[slice(*heading)])
-        if kind and kind != "hint" and fits(kind, text[slice(*cell)], literal=kind == "password"):
+        if kind and fits(kind, text[slice(*cell)], literal=kind == "password"):
             yield cell
 
 

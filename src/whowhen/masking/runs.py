@@ -3,12 +3,12 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from whowhen.errors import InputError, listed
-from whowhen.masking.names import Span
+from whowhen.masking.names import Span, kind_of
 from whowhen.masking.patterns import emails_in, own_credentials, phones_in, secrets_in
 from whowhen.masking.values import is_distinctive, looks_made
 from whowhen.records import Attribution, Step, Trajectory
@@ -94,9 +94,10 @@ class Masking:
         """Mask a text that belongs to no run."""
         return MaskedRun(Trajectory(id="", task_id="", task=text, steps=()), self).log.task
 
-    def values(self, key: str, values: Iterable[str]) -> dict[str, str]:
+    def values(self, key: str, values: Collection[str]) -> dict[str, str]:
         """Map the values that runs have under `key` to masked ones. Different secrets stay different."""
-        run = MaskedRun(Trajectory(id="", task_id="", task="", steps=()), self)
+        meta = {f"{number} {key}": value for number, value in enumerate(values)}
+        run = MaskedRun(Trajectory(id="", task_id="", task="", steps=(), meta=meta), self)
         return {value: run.value(key, value) for value in values}
 
     def quotes(self, log: Trajectory, answer: Attribution) -> Attribution:
@@ -108,6 +109,8 @@ class Masking:
 
 def _stated(key: str, value: str) -> list[Span]:
     """Find the secrets in a value, with its key as their name."""
+    if kind_of(key) == "password" and value:
+        return [(0, len(value))]
     opening = f'{key}="'
     statement = opening + re.sub(r'["\\\n]', "_", value) + '"'
     spans = [(start - len(opening), end - len(opening)) for start, end in secrets_in(statement)]

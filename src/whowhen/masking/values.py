@@ -7,7 +7,7 @@ _STAND_IN = re.compile(
     r"^(?:\$(?:[{(]|env:|(?-i:[A-Z_][A-Z_\d]*|[a-z][A-Za-z_]*\d?|\d)(?:$|[./\[:]|->))|[#%@]?\{[{\w. ]+[}:\[(]"
     r"|%(?:\(\w+\)s|\w+%|s$)|\{\{|<%|<[\w .-]+(?:>|$)|\[[\w .-]+(?:\]|$)|__\w+__$|\\[a-z]+\{"
     r"|(?:~|\.{0,2})/(?-i:[a-z_.-]+|[A-Z][a-z]+)/|\.{1,2}/|[a-z]:\\|[\w+]{2,12}://|(?:arn|vault|env|file|ssm):)"
-    r"|^[\W_]*$|^(.)\1+$|(?<![a-z])(?:your|(?:goes)?[_ -]here$)|placeholder|redacted|x{5}|\*\*\*|••|\.\.\.|…"
+    r"|^[\W_]*$|^\$[\d.,]+$|^(.)\1+$|(?<![a-z])(?:your|(?:goes)?[_ -]here$)|placeholder|redacted|x{5}|\*\*\*|••|\.\.\.|…"
     r"|^(?:none|null|nil|true|false|string|password|required|undefined|todo|tbd|n/a)$"
     r"|^(?:replace|insert|enter|change)[_ -](?:me|with|this|the)(?![a-z])"
     r"|\.(?:pem|key|crt|pub|json|ya?ml|txt|env|py|js|ts|md|html?|pdf|png|jpe?g|csv|p12|jks)$",
@@ -20,7 +20,9 @@ _CODE = re.compile(
 )
 # What sentences and programs say of a password, where the password itself could stand.
 _ORDINARY = re.compile(
-    r"""\w+(?:ed|ing|ble|ly|ive|ful|less|ion|ions|ity|ment|ence|ance|ory|ary)
+    r"""(?:requir|expir|chang|updat|sav|stor|hash|encrypt|mask|redact|accept|reject|deni|fail|provid|need|us
+    |rotat|generat|enabl|disabl|omitt|remov|verifi|configur|protect|lock|enter|specifi|unchang|undefin)ed
+    |missing|pending|nothing|(?:un)?available|mandatory|necessary|sensitive|description|authentication
     |pass(?:word|wd|phrase|code)?s?\d?|pwd?|keys?|tokens?|values?|vars?|data|text|inputs?|user(?:name)?|e?mail
     |str|bytes|bool(?:ean)?|int(?:eger)?|char|varchar|any|object|number|optional|secretstr|securestring|self
     |(?:in)?(?:correct|valid|secure)|wrong|right|empty|blank|(?:un|re)?set|weak|strong(?:er)?|short|long(?:er)?
@@ -28,7 +30,7 @@ _ORDINARY = re.compile(
     |same|different|identical|unique|random|private|public|present|absent|ready|complex|simple|secret|default
     |this|that|these|those|what|which|when|where|while|with|without|from|into|here|there|then|than|they|them
     |also|still|never|always|just|only|again|below|above|please|must|should|will|would|have|does|been|some
-    |something|nothing|each|every|both|either|other|another|more|less|most|very|such|like|about|after|before
+    |something|each|every|both|either|other|another|more|less|most|very|such|like|about|after|before
     |error|failure|mismatch|match(?:es)?|field|file|prompt|policy|manager|hash|length|change|update|expire
     |enter|type|return|await|async|lambda|function|import|class|print|else|success|important|auto|ask|yes""",
     re.IGNORECASE | re.VERBOSE,

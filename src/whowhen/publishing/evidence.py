@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from whowhen.data.catalogue import data_set_of
 from whowhen.errors import InputError
 from whowhen.evaluation.figures import METRICS_FILE, Metrics, Row, read_metrics
 from whowhen.models.manifest import MANIFEST_FILE, Manifest, adapter_hash
@@ -84,6 +85,21 @@ def _scope_of_eval(folder: Path, metrics: Metrics, adapter: Path, manifest: Mani
     return scope
 
 
+def _anonymous(metrics: Metrics) -> Metrics:
+    """Number the user's own subsets, and drop what else may name a file or quote a server."""
+    subsets = dict.fromkeys(row.subset for row in metrics.rows)
+    own = [name for name in subsets if not data_set_of(name) and name not in ("all logs", "other logs")]
+    names = {name: f"own logs {number}" for number, name in enumerate(own, 1)}
+    rows = [
+        row.model_copy(update={"subset": names.get(row.subset, row.subset), "causes": {}, "taken_from": None})
+        for row in metrics.rows
+    ]
+    fusion = metrics.fusion
+    if fusion:  # a model may be named by its folder
+        fusion = fusion.model_copy(update={"judge": Path(fusion.judge).name})
+    return metrics.model_copy(update={"rows": rows, "fusion": fusion})
+
+
 def _evidence(folder: Path, metrics: Metrics, adapter: Path, manifest: Manifest) -> Evidence:
     path = folder / METRICS_FILE
     if metrics.protocol.get("shuffle_text"):
@@ -113,7 +129,7 @@ def read_evidence(folder: Path, adapter: Path, manifest: Manifest) -> Evidence:
             f"{folder}: has no {METRICS_FILE}. Pass a folder that `whowhen run` or `whowhen eval` finished."
         )
     try:
-        return _evidence(folder, read_metrics(folder), adapter, manifest)
+        return _evidence(folder, _anonymous(read_metrics(folder)), adapter, manifest)
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -117,7 +117,8 @@ def _measure(model: Model, strategies: Sequence[str], chosen: Selection, out: Pa
 
 def _require_same_answers(model: Model, strategies: Sequence[str], chosen: Selection, out: Path) -> None:
     """Refuse a finished folder if the user's method now answers otherwise. Its source can't show that."""
-    now = [attribution_record(answer) for _, answer in answer_all(model, chosen.logs, strategies)]
+    answers = answer_all(model, chosen.logs, strategies)
+    now = [attribution_record(model.options.masking.quotes(log, answer)) for log, answer in answers]
     if now != [attribution_record(own.answer) for own in read_predictions(out / PREDICTIONS_FILE)]:
         raise InputError(
             f"{out}: holds other answers than {model.name} gives now, and nothing is overwritten. "
@@ -142,6 +143,7 @@ def _evaluate(model: Model, strategies: Sequence[str], chosen: Selection, out: P
     model.open(states_in(out, model.options.cache))
     job = model.identity() | {
         "data": data_hash(chosen.labelled),
+        "masking": model.options.masking.record(),
         "fold": chosen.fold,
         "limit": len(chosen.logs) if chosen.limited_from else None,
         "details": details_hash(chosen.logs),  # after the fold and the limit, which also change it

@@ -129,6 +129,7 @@ def fuse(
             f"{result}: its logs that have a ranking lie in one fold, so none is left to fit the weights on. "
             "Rank logs of other folds or systems."
         )
+    rankings |= {log.id: Masking().quotes(log, rankings[log.id]) for log in logs}
     estimated = _with_prompt_sizes(rankings, logs)
     from whowhen.evaluation.fusion import fuse_held_out
     from whowhen.evaluation.results import measured

@@ -78,7 +78,7 @@ def _teach(teacher: Model, logs: Sequence[Trajectory], file: TeacherFile) -> Non
                 if answer.candidates is None:
                     causes[log.id] = str(answer.cause)
                 else:
-                    file.add(log, answer)
+                    file.add(log, teacher.options.masking.quotes(log, answer))
                 if time.monotonic() > saved + _SAVE_SECONDS:
                     file.save()
                     saved = time.monotonic()

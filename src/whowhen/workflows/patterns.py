@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from whowhen.errors import InputError, listed
-from whowhen.masking.runs import MaskedRun, Masking
+from whowhen.masking.runs import Masking
 from whowhen.models.model import Model
 from whowhen.records import Attribution, Trajectory
 from whowhen.reports.patterns import Report, group_failures
@@ -53,10 +53,7 @@ def answers_for(
 
 
 def _masked_values(values: Values, masking: Masking) -> dict[str, str]:
-    """Mask the values together. One by one, they would all get the first placeholder."""
-    stated = "\n".join(f'{values.key}="{value}"' for value in values.totals)
-    run = MaskedRun(Trajectory(id="", task_id="", task=stated, steps=()), masking)
-    return {value: run.text(value) for value in values.totals}
+    return masking.values(values.key, values.totals)
 
 
 def masked_patterns(

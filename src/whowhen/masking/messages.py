@@ -1,0 +1,33 @@
+"""Warnings and errors, which may quote a log."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from whowhen.masking.runs import Masking
+
+_CHOSEN = ContextVar[Masking | None]("masking", default=None)
+_BEYOND = 1000  # characters after a cut that may show a secret before it
+
+
+def mask_messages(masking: Masking) -> None:
+    """Use the command's flags for its messages, until `default_masking` ends."""
+    _CHOSEN.set(masking)
+
+
+@contextmanager
+def default_masking() -> Iterator[None]:
+    before = _CHOSEN.set(None)
+    try:
+        yield
+    finally:
+        _CHOSEN.reset(before)
+
+
+def masked(message: str) -> str:
+    return (_CHOSEN.get() or Masking()).text(message)
+
+
+def opening(text: str, length: int = 40) -> str:
+    """Return the start of a log's text, for a message. It is masked first, since half a key has no shape."""
+    return masked(text[: length + _BEYOND])[:length]
