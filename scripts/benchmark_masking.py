@@ -62,7 +62,9 @@ def measure_data(data: str, most: int, listing: bool) -> None:
         f"which have {sum(map(len, texts)):,} characters"
     )
     if listing:
-        places = {text[a:b]: text[max(0, a - 50) : b + 15] for text in set(texts) for a, b in secrets_in(text)}
+        places = {
+            text[a:b]: text[max(0, a - 50) : b + 15] for text in set(texts) for a, b in secrets_in(text)
+        }
         for value, place in places.items():
             print(f"  {value[:60]!r} in {place[:160]!r}")
 
@@ -90,8 +92,11 @@ def main() -> None:
     if arguments.growth:
         seconds("a", 100)  # imports the patterns
         for piece in SLOW_PIECES:
-            small, large = seconds(piece, 20_000), seconds(piece, 200_000)
-            print(f"{piece!r}: {5 * large:.2f} s a megabyte, {large / small:.1f} times that of a tenth", flush=True)
+            small, large = seconds(piece, 5_000), seconds(piece, 50_000)
+            print(
+                f"{piece!r}: {20 * large:.2f} s a megabyte, {large / small:.1f} times that of a tenth",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def test_a_key_goes_whole_and_its_surroundings_stay(seed):
             "Server=a;Pwd={};",
             "token: secret={}",
         ),
-        "aws_secret_access_key = {}",
+        *("aws_secret_access_key = {}", 'sessionSecret = []byte("{}")', "### API key\n\n{}\n"),
     ],
 )
 def test_a_value_that_its_place_gives_away_is_masked_there_and_elsewhere(form):

@@ -108,9 +108,13 @@ def test_no_file_subset_or_speaker_is_named_and_the_scores_stay(publish, recipe,
     staged = tmp_path / "staged"
     publish(new, "--dry-run", "--out", staged).ok()
     for path in staged.iterdir():
-        assert not re.search(rb"acme|globex|jane|" + re.escape(bytes(tmp_path.parent)), path.read_bytes()), path
+        assert not re.search(rb"acme|globex|jane|" + re.escape(bytes(tmp_path.parent)), path.read_bytes()), (
+            path
+        )
     hub.add("maker/base", base_model)
-    tables = [whowhen("eval", "--model", own, *data, "--strategy", "all_at_once").ok().out for own in (new, staged)]
+    tables = [
+        whowhen("eval", "--model", own, *data, "--strategy", "all_at_once").ok().out for own in (new, staged)
+    ]
     assert tables[0] == tables[1]
 
 

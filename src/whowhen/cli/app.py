@@ -12,7 +12,6 @@ from typing import Annotated
 
 import typer
 
-from whowhen.masking.messages import default_masking, masked
 from whowhen.cli import (
     data_sets,
     experiments,
@@ -26,6 +25,7 @@ from whowhen.cli import (
 )
 from whowhen.cli.command import Command, with_flag_groups
 from whowhen.errors import InputError
+from whowhen.masking.messages import default_masking, masked
 from whowhen.reports.markup import printable
 from whowhen.runtime import ranks
 from whowhen.runtime.output import checked_output

@@ -9,9 +9,9 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperOption
 
+from whowhen.errors import InputError
 from whowhen.masking.messages import mask_messages
 from whowhen.masking.runs import Masking
-from whowhen.errors import InputError
 
 
 class Command(TyperCommand):

@@ -113,9 +113,7 @@ Mask = Annotated[
         rich_help_panel=_MASKING,
     ),
 ]
-NoMask = Annotated[
-    bool, typer.Option("--no-mask", help="Leave secrets in.", rich_help_panel=_MASKING)
-]
+NoMask = Annotated[bool, typer.Option("--no-mask", help="Leave secrets in.", rich_help_panel=_MASKING)]
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from whowhen.records import digest
 from whowhen.data.published import DATA_SETS
 from whowhen.data.published.data_set import Facts
 from whowhen.data.sources import HUB_REPO, HUB_REVISION
 from whowhen.logs.who_and_when import SUBSETS
+from whowhen.records import digest
 
 _WHO_AND_WHEN = Facts(
     name="who-and-when",

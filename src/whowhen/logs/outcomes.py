@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from whowhen.masking.messages import masked_start
+
 OUTCOME_KEYS = (
     "succeeded",
     "success",
@@ -127,7 +129,7 @@ def named_outcome(flag: str, *holders: Any) -> bool | str:
         return _word(value) == _word(wanted)
     said = verdict(value)
     return (
-        f"`{key}` is {str(value)[:40]!r}. Name the value that means success, as in {key}=VALUE"
+        f"`{key}` is {masked_start(str(value))!r}. Name the value that means success, as in {key}=VALUE"
         if said is None
         else said
     )

@@ -30,6 +30,7 @@ from whowhen.logs.run_facts import (
     stated_start,
 )
 from whowhen.logs.who_and_when import ERRATA
+from whowhen.masking.messages import masked_start
 from whowhen.records import Injection, Label, Step, Trajectory, digest, normalised, same_agent
 from whowhen.runtime.files import WrittenFloat
 
@@ -127,7 +128,7 @@ class Remarks:
 def fields_of(value: Any, place: str, what: str) -> dict[str, Any]:
     """An object's fields under lower-case keys, without the nulls that tables pad rows with."""
     if not isinstance(value, dict):
-        raise InputError(f"{place}: found {json.dumps(value, default=str)[:40]}. Write {what}.")
+        raise InputError(f"{place}: found {masked_start(json.dumps(value, default=str))}. Write {what}.")
     fields: dict[str, Any] = {}
     for key, item in value.items():
         if item is not None and fields.setdefault(key.strip().lower(), item) is not item:
@@ -153,7 +154,7 @@ def step_number(value: Any, place: str) -> int | None:
         return None
     if not (match := re.fullmatch(r"([+-]?[0-9]{1,18})(\.0*)?", text)):
         raise InputError(
-            f"{place}: {text[:40]!r} is not a step number. Write a whole number, counted from 0."
+            f"{place}: {masked_start(text)!r} is not a step number. Write a whole number, counted from 0."
         )
     return int(match[1])
 

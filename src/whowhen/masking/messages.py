@@ -28,6 +28,6 @@ def masked(message: str) -> str:
     return (_CHOSEN.get() or Masking()).text(message)
 
 
-def opening(text: str, length: int = 40) -> str:
+def masked_start(text: str, length: int = 40) -> str:
     """Return the start of a log's text, for a message. It is masked first, since half a key has no shape."""
     return masked(text[: length + _BEYOND])[:length]

@@ -9,6 +9,8 @@ The less plainly a value is tied to the name, the more it must look like a secre
 The text comes from `places.unescaped`. Each name looks only a bounded way around itself.
 """
 
+# ruff: noqa: RUF001 (other scripts' punctuation is meant)
+
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -32,13 +34,15 @@ _NAMES: dict[Kind, str] = {
     "password": (
         "pass[ _-]?word|pass[ _-]?phrase|passwd|passwort|kennwort|wachtwoord|contrase[ñn]a|mot[ _]de[ _]passe"
         "|l[öo]senord|adgangskode|passord|salasana|has[łl]o|jelszó|şifre(?:si|m)?|kata sandi|mật khẩu"
-        "|парол[ьяе]м?|κωδικός|كلمة (?:المرور|السر)|סיסמה|पासवर्ड|密[码碼]|口令|パスワード|暗証番号|비밀번호|암호"
+        "|парол[ьяе]м?|κωδικός|كلمة (?:المرور|السر)|סיסמה|पासवर्ड|密[码碼]"
+        "|口令|パスワード|暗証番号|비밀번호|암호"
         "|requirepass|storepass|keypass|sshpass|dbpass|dbpwd?|rootpw|bindpw|masterauth|mnemonic"
         "|seed[ _-]?phrase|recovery[ _-]?phrase|secret[ _-]?phrase|pass(?!code)|pwd?|pswd?|psk|senha|heslo"
         "|parola|mdp|clave"
     ),
     "code": (
-        "passcode|pin(?:[ _-]?code)?|totp|otp|cv[vc]|access[ _-]?code|security[ _-]?code|verification[ _-]?code"
+        "passcode|pin(?:[ _-]?code)?|totp|otp|cv[vc]|access[ _-]?code|security[ _-]?code"
+        "|verification[ _-]?code"
         "|recovery[ _-]?code|backup[ _-]?code|one-time code|2fa[ _-]?code|mfa[ _-]?code|验证码"
     ),
     "key": (
@@ -48,36 +52,44 @@ _NAMES: dict[Kind, str] = {
     ),
     "hint": "key|auth|signature|sig|session|sid|salt|pepper|csrf|xsrf|hmac|cookie",
 }
-_NAME = re.compile(f"(?:{'|'.join(_NAMES.values())})s?")
+_NAME = re.compile(f"(?:{'|'.join(_NAMES.values())})(?:s(?![a-z]))?")
 _KINDS = {kind: re.compile(f"(?:{names})s?") for kind, names in _NAMES.items()}
 _BEFORE_KEY = re.compile(
-    r"(?:api|app|access|account|secret|priv(?:ate)?|subscription|signing|encryption|master|auth|client|licen[cs]e"
+    r"(?:api|app|access|account|secret|priv(?:ate)?|subscription|signing|encryption|master|auth|client"
+    r"|licen[cs]e"
     r"|consumer|shared|service|admin|deploy|functions?|session|hmac|ssh)[ _-]?$",
     re.IGNORECASE,
 )
 _OF_SOMETHING_ELSE = re.compile(
-    r"(?:page|next|continuation|pagination|cursor|sync|eos|bos|pad|unk|sep|cls|mask|stop|start|end|max|num|total"
-    r"|input|output|prompt|completion|unexpected|idempotency|cache|primary|foreign|partition|sort|range|row|dedupe?"
+    r"(?:page|next|continuation|pagination|cursor|sync|eos|bos|pad|unk|sep|cls|mask|stop|start|end|max"
+    r"|num|total"
+    r"|input|output|prompt|completion|unexpected|idempotency|cache|primary|foreign|partition|sort|range"
+    r"|row|dedupe?"
     r"|routing|public|pub|publishable|host|trial|object|s3|issue|project|kms|boarding|gpg|lookup)[ _-]?$",
     re.IGNORECASE,
 )
 _NAME_REST = re.compile(r"(?:[_.-]?(?:[A-Z][a-z]+|[A-Z]+|\d+)|[_.-][a-z]+){0,4}+")
 # What is said about a secret, as in `token_url` and `password policy`.
 _ABOUT = re.compile(
-    r"[ _.-]?(?:ids?|name|file|path|dir|ur[il]|endpoint|arn|ref|type|kind|count|usage|limit|len(?:gth)?|size|min|max"
-    r"|polic|expir|ttl|version|field|label|prompt|hint|format|alg|method|mode|env|prefix|fingerprint|thumbprint"
-    r"|changed|updated|created|required|enabled|manager|error|rate|strength)",
+    r"[ _.-]?(?:ids?|name|file|path|dir|ur[il]|endpoint|arn|ref|type|kind|count|usage|limit|len(?:gth)?"
+    r"|size|min|max"
+    r"|polic|expir|ttl|version|field|label|prompt|hint|format|alg|method|mode|env|prefix|fingerprint"
+    r"|thumbprint"
+    r"|changed|updated|created|required|enabled|manager|error|rate|strength|hasher|validator)",
     re.IGNORECASE,
 )
 _ENDS_ABOUT = re.compile(r"(?i)(?:id|name|file|path|ur[il]|_at|arn|ref)$")
-_SAME = re.compile(r"(?i)(?:[_.-]?(?:\d+|val(?:ue)?|str|plain|raw|base|data|old|new|confirm\w*|prod|dev|text))*")
+_SAME = re.compile(
+    r"(?i)(?:[_.-]?(?:\d+|val(?:ue)?|str|plain|raw|base|data|old|new|confirm\w*|prod|dev|text))*"
+)
 
 _QUOTE = r"\x00*+[\"'`]"
 _BLANK = r"[ \t\x00\xa0]{0,60}+"
 _MARKUP = r"(?:</?(?:[a-z]{1,6}|string)(?: [^<>\n]{0,60})?>|\*\*|__)"
 _LINK = re.compile(
     # What closes the name.
-    rf"(?P<closed>{_QUOTE}\]?)?(?:{_MARKUP}|\[\d*\]| \[\w{{1,12}}(?:=\w{{1,12}})?\]|\)| \([^()\n]{{1,30}}\)(?=\W?\W?:)){{0,3}}{_BLANK}(?:"
+    rf"(?P<closed>{_QUOTE}\]?)?(?:{_MARKUP}|\[\d*\]| \[\w{{1,12}}(?:=\w{{1,12}})?\]|\)"
+    rf"| \([^()\n]{{1,30}}\)(?=\W?\W?:)){{0,3}}{_BLANK}(?:"
     # The name is itself a value, with the secret beside it: `name: PASSWORD`, then `value: ...`.
     r"(?:[,;]|</\w+>)?\s{0,60}+(?:(?:type|id|class)=\S{1,40} ){0,3}[<\x00\"']*+"
     r"(?:(?:parameter)?value|content|default|text|secret-string|body)"
@@ -86,7 +98,8 @@ _LINK = re.compile(
     r"|(?P<sign>:=|=>|->|[?+]=|<-|:-|=(?!=)|:(?!:)|[：＝→]|%3[AD])"
     r"|(?P<tag>(?: [\w:]+=\S{1,30}?){0,3}>(?:<!\[CDATA\[)?|</(?:key|t[dh]|dt)>|\|(?!\|))"
     r"|(?P<argument>[,(]|===?|!==?|\|\||\?\?|or\b|\.(?:fill|send_keys|sendKeys|type|value ?=)\(?)"
-    r"|(?P<verb>(?:(?:is|was|should|be|been|has|now|still|just|set|reset|changed|to|as|ist|lautet|es|est|é|è|это)\b ?){1,4}:?"
+    r"|(?P<verb>(?:(?:is|was|should|be|been|has|now|still|just|set|reset|changed|to|as|ist|lautet|es"
+    r"|est|é|è|это)\b ?){1,4}:?"
     r"|[是为為はは는은:：]{1,2}|[-–—](?= ))"
     r")?"
     # What opens the value.
@@ -101,13 +114,18 @@ _QUOTED = re.compile(
     r"(?P<quote>\x00*+(?:\"\"\"|[\"'`]))(?:(?i:bearer|basic|token|bot|api-?key) )?"
     r"(?P<value>[^\n]{0,4000}?)(?<!\x00)(?P=quote)|[“‘«「„] ?(?P<curly>[^\n”’»」“]{1,200}?) ?[”’»」“]"
 )
-# `&`, `;` and `,` belong to a value, unless another pair follows.
+# `&`, `;` and `,` belong to a value, unless another pair follows. A long value is judged by its start.
 _BARE = re.compile(
-    r"(?:[^\s\x00\"'`<&;,\\\u2018-\u201f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]|<(?![/!]|br)|(?<=\w)['\\](?=\w)"
-    r"|[&;,](?![\w .-]{1,30}=|\w{1,20}:|amp;|[\s\x00\"'`&]|$)){1,4000}+"
+    r"(?:[^\s\x00\"'`<&;,\\\u2018-\u201f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]|<(?![/!]|br)"
+    r"|(?<=\w)['\\](?=\w)"
+    r"|[&;,](?![\w .-]{1,30}=|\w{1,20}:|amp;|[\s\x00\"'`&]|$)){1,128}+"
 )
 _CALL = re.compile(r"[!&*@]?(?:[a-z_]{2}|[A-Z][a-z]{2}|[A-Z_]{3})[A-Za-z_.:]*(?:\d{1,3}[A-Za-z_.]*)?[(\[<]")
-_CLAUSE_ENDS = re.compile(r"[ \t]*(?:$|[\r\n\x00\"'`;&,)}<|#(]|\*\*|[.!](?!\w)|[^\x00-\u2fff]|(?:and|then|but|so|if|please|thanks) )")
+_CLAUSE_ENDS = re.compile(
+    r"[ \t]*(?:$|[\r\n\x00\"'`;&,)}<|#(]|\*\*|[.!](?!\w)|[^\x00-\u2fff]|(?:and|then|but|so|if|please"
+    r"|thanks) )"
+)
+_WEAK_VERB = re.compile(r"(?i)\b(?:as|be)\b|^to|(?:set|changed|has|been) ?$|[-–—]")
 _DESCRIBES = re.compile(r"[a-z]{2,9}(?:ed|ing|ble|ally|ive|ful|less|ion|ory|ary)")
 # What may lie between a name and a value on a later line: the rest of the name's line, and then marks.
 _NEXT_LINE = re.compile(r"[^\n]{0,60}+\n(?:[\s\x00>*-]|```\w{0,10}|\d{1,5}[:.|\t]){0,60}+`?")
@@ -119,11 +137,14 @@ _OPTION = re.compile(r"(?:(?<![\w-])--?|\b(?:ENV|set|setx|setenv|login \S+) )[\w
 _SENTENCE_ENDS = re.compile(r"[.?!;](?:\s|$)|。|(?<![:：\s])[ \t\r]*\n")
 _WORD = re.compile(r"[^\s\x00\"'`<>()\[\]{},;|\u2018-\u201f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]++")
 _NAMES_AN_ID = re.compile(
-    r"(?i)(?:(?<![a-z])(?:id|uuid|sha\d*|md5|hash|checksum|digest|commit|fingerprint|request|trace|order|ticket|job"
-    r"|build|version|file|user(?:name)?|account|for|in|on|of|at|by|from|host|server|named?|called)|(?-i:Id))\W{0,5}$"
+    r"(?i)(?:(?<![a-z])(?:id|uuid|sha\d*|md5|hash|checksum|digest|commit|fingerprint|request|trace"
+    r"|order|ticket|job"
+    r"|build|version|file|user(?:name)?|account|for|in|on|of|at|by|from|host|server|named?|called)"
+    r"|(?-i:Id))\W{0,5}$"
 )
 _IS_THE = re.compile(
-    r"([^\s\x00\"'`]{6,200}?)[\x00\"'`*]* (?:is|was|as) (?:the|my|our|your|its|a|an) (?:\w+ ){0,3}$", re.IGNORECASE
+    r"([^\s\x00\"'`]{6,200}?)[\x00\"'`*]* (?:is|was|as) (?:the|my|our|your|its|a|an) (?:\w+ ){0,3}$",
+    re.IGNORECASE,
 )
 
 
@@ -145,14 +166,22 @@ def value_at(text: str, start: int) -> tuple[Span, bool] | None:
         start += 1
     if not (bare := _BARE.match(text, start)):
         return None
-    value = bare[0].removesuffix("**").removesuffix("]]>").rstrip(".:,;…")
+    value = bare[0].removesuffix("**").removesuffix("]]>").rstrip(".:,;?…")
     while value.endswith((")", "]", "}")) and not re.search(r"[(\[{]", value):
         value = value[:-1].rstrip(".")
     return (start, start + len(value)), False
 
 
+def to_its_end(text: str, span: Span) -> Span:
+    """Extend the span of a secret that is longer than what `value_at` looks at."""
+    start, end = span
+    while end - start > 120 and (more := _BARE.match(text, end)):
+        end = more.end()
+    return start, end
+
+
 def fits(kind: Kind, value: str, literal: bool) -> bool:
-    """Whether a value that is assigned to such a name is a secret. A `literal` is plainly no code or prose."""
+    """Whether a value that is assigned to such a name is a secret."""
     if len(value) < 3 or is_stand_in(value):
         return False
     if kind == "hint":
@@ -164,7 +193,9 @@ def fits(kind: Kind, value: str, literal: bool) -> bool:
             return False
         wordy = literal and len(value) >= 12 and not is_code(value) and not is_ordinary(value)
         return wordy or looks_made(value) or looks_random(value) or (value.isdigit() and len(value) >= 12)
-    if " " in value and re.search(r"(?i)pass(?:word|wort)|\b(?:is|must|not|the|to|of)\b|[:,] |[.:]$|^ ", value):
+    if " " in value and re.search(
+        r"(?i)pass(?:word|wort)|\b(?:is|must|not|the|to|of)\b|[:,] |[.:]$|^ ", value
+    ):
         return False  # a message about a password
     if literal:
         return not (is_ordinary(value) and value.lower() != "secret") and not re.fullmatch(
@@ -173,50 +204,59 @@ def fits(kind: Kind, value: str, literal: bool) -> bool:
     return looks_like_password(value) or looks_made(value) or (value.isdigit() and len(value) >= 4)
 
 
-def _assigned(text: str, name: Name) -> Span | None:
-    kind, end = name.kind, name.end
-    link = _LINK.match(text, end)
-    assert link  # all of it is optional
-    start, before = link.end(), text[max(0, name.start - 40) : name.start]
-    signed = link["sign"] or link["typed"] or link["beside"]
-    if start == end and name.word.isascii():
-        return None
-    if kind in ("password", "code") and (signed or link["verb"]):
-        phrase = re.search("(?i)phrase|mnemonic", name.word) and _PHRASE.match(text, start)
-        if words := phrase or _GROUPS.match(text, start):
-            return words.span()
-    if not (found := value_at(text, start)):
-        return None
-    span, quoted = found
-    value = text[slice(*span)]
-    if quoted and re.match(r" ?:", text[span[1] + 1 : span[1] + 3]) and not (signed and not link["below"]):
-        return None  # the next key of an object
-    if not quoted and (link["argument"] or _CALL.match(value) or text.startswith(":", span[1]) and link["below"]):
-        return None
-    if not quoted and re.match(r"[A-Za-z_]+=[^=]", value) and not link["sign"]:
-        return None  # the next pair
-    if link["below"] or link["argument"] == ",":
-        listed = link["argument"] and not link["closed"]
-        opened = link["below"] and not (signed or link["verb"] or link["tag"])
-        return span if not listed and not opened and fits(kind, value, False) else None
-    option = _OPTION.search(before) or re.fullmatch("(?i)requirepass|masterauth", name.word)
+def _is_literal(text: str, name: Name, link: re.Match[str], span: Span, quoted: bool) -> bool:
+    """Whether the value is plainly data, and no name in a program or word of a sentence."""
+    value, before = text[slice(*span)], text[max(0, name.start - 40) : name.start]
+    signed = bool(link["sign"] or link["typed"] or link["beside"])
+    if name.kind == "key":  # a token is also a piece of text
+        return signed and (name.word.lower() not in ("token", "tokens") if quoted else name.word.isupper())
     if quoted:
-        literal = not (link["closed"] and not (signed or link["argument"] or link["verb"] or link["tag"]))
-        if kind == "key":
-            literal = bool(signed) and name.word.lower() not in ("token", "tokens")
-    elif kind == "key":
-        literal = bool(signed) and name.word.isupper()
-    elif is_code(value) and not (name.word.isupper() and link["sign"] == "=" and start == end + 1):
-        literal = False
-    else:
-        stated = signed or link["tag"] or (link["verb"] and not re.search(r"(?i)\b(?:as|be)\b|^to|(?:set|changed|has|been) ?$|[-–—]", link["verb"]))
-        if link["verb"] and _DESCRIBES.fullmatch(value) and not re.search(r"(?i)\bmy $", before):
-            return None
-        ended = link["sign"] == "=" and start == end + 1 or _CLAUSE_ENDS.match(text, span[1])
-        literal = bool(stated and ended or option and not value.startswith("-"))
-    if kind == "hint" and not (signed or link["verb"] or link["tag"] or option):
+        return not link["closed"] or signed or bool(link["argument"] or link["verb"] or link["tag"])
+    unspaced = link[0] == "="  # as a shell or an address has it
+    if is_code(value):
+        return unspaced and name.word.isupper()
+    if _OPTION.search(before) or name.word.lower() in ("requirepass", "masterauth"):
+        return not value.startswith("-")
+    if link["verb"]:
+        describes = _DESCRIBES.fullmatch(value) and not before.lower().endswith("my ")
+        if describes or _WEAK_VERB.search(link["verb"]):
+            return False
+    elif not (signed or link["tag"]):
+        return False
+    return unspaced or bool(_CLAUSE_ENDS.match(text, span[1]))
+
+
+def _is_no_value(text: str, link: re.Match[str], span: Span, quoted: bool) -> bool:
+    """Whether what follows the name is the next key, the next item of a list, or a call."""
+    value, after = text[slice(*span)], text[span[1] : span[1] + 3]
+    if link["argument"] == "," and not link["closed"]:
+        return True
+    if link["below"] and not any(link.group("sign", "typed", "beside", "verb", "tag")):
+        return True
+    if quoted:
+        return bool(re.match(r". ?:", after) and (link["below"] or not link["sign"]))
+    if link["argument"] or _CALL.match(value) or (link["below"] and after.startswith(":")):
+        return True
+    return not link["sign"] and bool(re.match(r"[A-Za-z_]+=[^=]", value))
+
+
+def _assigned(text: str, name: Name) -> Span | None:
+    link = _LINK.match(text, name.end)
+    assert link  # all of it is optional
+    stated = any(link.group("sign", "typed", "beside", "verb"))
+    if not link[0] and name.word.isascii():
         return None
-    return span if fits(kind, value, literal) else None
+    if name.kind == "hint" and not (stated or link["tag"] or text.endswith("-", 0, name.start)):
+        return None
+    if name.kind in ("password", "code") and stated:
+        phrase = re.search("(?i)phrase|mnemonic", name.word) and _PHRASE.match(text, link.end())
+        if words := phrase or _GROUPS.match(text, link.end()):
+            return words.span()
+    found = value_at(text, link.end())
+    if not found or _is_no_value(text, link, *found):
+        return None
+    literal = not link["below"] and link["argument"] != "," and _is_literal(text, name, link, *found)
+    return found[0] if fits(name.kind, text[slice(*found[0])], literal) else None
 
 
 def _telling(kind: Kind, word: str) -> bool:
@@ -246,7 +286,7 @@ def _near(text: str, name: Name) -> Span | None:
             break
         span, value = found[0], text[slice(*found[0])]
         told = re.search(r"(?:\b(?:is|was|to|now|ist|lautet|es|est)|[:：是为])\s{0,4}[\x00\"'`*“]*$", between)
-        if _NAMES_AN_ID.search(between) or "=" in value.rstrip("=") or _CALL.match(value):
+        if len(value) < 4 or _NAMES_AN_ID.search(between[-20:]) or "=" in value.rstrip("=") or _CALL.match(value):
             continue
         if _telling(kind, value) and (told or (kind != "code" and looks_random(value))):
             return span
@@ -263,7 +303,7 @@ def _further_down(text: str, name: Name) -> Span | None:
     for found in (value_at(text, own.end()) for own in gaps if own):
         if found and _ALONE.match(text, found[0][1]):
             value = text[slice(*found[0])]
-            if not re.search(r"[=:(]", value.rstrip("=")) and _telling(name.kind, value):
+            if not re.search(r"[=:(,]", value.rstrip("=")) and _telling(name.kind, value):
                 return found[0]
     return None
 
@@ -274,6 +314,15 @@ def _starts_word(text: str, at: int) -> bool:
     return not (a.isalpha() and b.isalpha()) or (a.islower() and b.isupper()) or max(a, b) > "\u2fff"
 
 
+def _is_password(word: str, before: str, after: str) -> bool:
+    """Whether `pass` means that here. Alone, it is more often a verb or a test's result."""
+    if re.search(r"[\w.-]$", before) or re.match(r"[=\x00\"']", after):
+        return True
+    return word != "PASS" and bool(
+        re.match(r" ?[:=]", after) and re.search(r"(?i)user|login|(?:^|\n)\s*$", before)
+    )
+
+
 def _name(text: str, start: int, end: int) -> Name | None:
     """Return the name that has this telling word, unless it names something else, as `token_url` does."""
     word, before = text[start:end], text[max(0, start - 60) : start]
@@ -282,7 +331,9 @@ def _name(text: str, start: int, end: int) -> Name | None:
         return None
     rest = _NAME_REST.match(text, end)
     assert rest  # it may be empty
-    if word.lower().endswith(("key", "keys", "token", "tokens", "pass")) and _OF_SOMETHING_ELSE.search(before):
+    if word.lower().endswith(("key", "keys", "token", "tokens", "pass")) and _OF_SOMETHING_ELSE.search(
+        before
+    ):
         return None
     if _ABOUT.match(text, end) or _ENDS_ABOUT.search(rest[0]):
         return None
@@ -291,11 +342,8 @@ def _name(text: str, start: int, end: int) -> Name | None:
     kind = next(kind for kind, names in _KINDS.items() if names.fullmatch(word.lower()))
     if word.lower() in ("key", "keys") and (_BEFORE_KEY.search(before) or text.endswith("_KEY", 0, end)):
         kind = "key"
-    if word.lower() == "pass" and not re.search(r"[\w.\"'-]$", before):
-        # Alone, it is more often a verb or a test's result.
-        follows_user = re.search(r"(?i)user|login|(?:^|\n)[ \t]*$", before) and word != "PASS"
-        if not (text.startswith("=", end) or (follows_user and re.match(r" ?[:=]", text[end : end + 2]))):
-            kind = "hint"
+    if word.lower() == "pass" and not _is_password(word, before, text[end : end + 2]):
+        kind = "hint"
     if not (_SAME.fullmatch(rest[0]) or rest[0].isupper()):
         kind = "hint"
     return Name(kind, word, start, rest.end())
@@ -323,5 +371,6 @@ def named_secrets(text: str) -> Iterator[Span]:
         if not span and name.kind != "hint":
             span = _further_down(text, name)
         if span:
+            span = to_its_end(text, span)
             done = span[1]
             yield span

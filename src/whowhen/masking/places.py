@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from whowhen.masking.names import Span, fits, kind_of, value_at
+from whowhen.masking.names import Span, fits, kind_of, to_its_end, value_at
 from whowhen.masking.values import is_code, is_stand_in, looks_made, looks_random
 
 _ESCAPE = re.compile(
@@ -18,13 +18,17 @@ _BEFORE_PASSWORD = re.compile(
     rf"\b(?:(?:mysql\w{{0,8}}|mariadb[\w-]{{0,8}}|7z[az]?|(?:un)?rar){_LATER}-p(?=\S)"
     rf"|(?:sshpass|mongo(?:sh|dump|restore|export|import)?|(?:docker|podman|az|oc|cf|registry) login|cqlsh"
     rf"|cypher-shell){_LATER}-p ?"
-    rf"|(?:sqlcmd|bcp|(?:un)?zip|mosquitto_[ps]ub|ipmitool){_LATER}-P ?|redis-cli{_LATER}-a |ldap\w{{3,8}}{_LATER}-w "
+    rf"|(?:sqlcmd|bcp|(?:un)?zip|mosquitto_[ps]ub|ipmitool){_LATER}-P ?|redis-cli{_LATER}-a "
+    rf"|ldap\w{{3,8}}{_LATER}-w "
     rf"|openssl{_LATER}(?:-k |pass:)|ssh-keygen{_LATER}-[NP] |(?:smb|rpc)client{_LATER}-U ?[^\s%]{{1,60}}%"
     r"|(?:sqlplus|expdp|impdp) (?:-\w )?\w{1,30}/(?=[^\s@]{1,60}+(?:\s|$))"
-    r"|htpasswd -\w{0,4}b\w{0,4} (?:\S{0,100}[./]\S{0,100} )?[\w-]{1,60} |rabbitmqctl (?:add_user|change_password) \S{1,60} "
+    r"|htpasswd -\w{0,4}b\w{0,4} (?:\S{0,100}[./]\S{0,100} )?[\w-]{1,60} |rabbitmqctl (?:add_user"
+    r"|change_password) \S{1,60} "
     r"|IDENTIFIED (?:WITH \w{1,40} )?BY |identified (?:with \w{1,40} )?by (?=\x00*')"
-    r"|(?i:pragma (?:re)?key ?= ?|nickserv :?identify )|(?<=> )PASS |(?<=Command: )PASS |ConvertTo-SecureString (?:-String )?|AUTH (?:default )?(?=\S{0,60}\d)"
-    r"|echo (?:-n )?(?=\S{1,200} ?\| ?(?:sudo -S|[^\n|]{0,100}(?:password-stdin|passwd --stdin|--with-token))))"
+    r"|(?i:pragma (?:re)?key ?= ?|nickserv :?identify )|(?<=> )PASS |(?<=Command: )PASS "
+    r"|ConvertTo-SecureString (?:-String )?|AUTH (?:default )?(?=\S{0,60}\d)"
+    r"|echo (?:-n )?(?=\S{1,200} ?\| ?(?:sudo -S|[^\n|]{0,100}(?:password-stdin|passwd --stdin"
+    r"|--with-token))))"
     rf"|(?:(?:[aA]uth|[lL]ogin|[aA]uthenticate|Credentials?|Authentication|\.basic)(?: ?= ?)?\({_ARGUMENT}"
     rf"|(?:getConnection|mysqli(?:_connect)?|PDO)\([^,\n]{{1,200}}, ?{_ARGUMENT}), ?(?=\x00*[\"'])"
 )
@@ -50,13 +54,15 @@ _AROUND_KEY = [
         r"://([\w.~%+=-]{16,512}+)(?::(?:x-oauth-basic)?)?@(?=[\w\[])",
         r" (?:-u|--user) \x00*[\"']?([\w-]{16,512}+):(?!\w)",
         r"/(?:webhooks?|hooks?|IncomingWebhook)/(?:[\w-]{1,40}+/){0,3}([\w-]{20,}+)",
-        r"(?:TRUE|FALSE)\t[^\t\n]{1,100}+\t(?:TRUE|FALSE)\t\d{1,12}\t[^\t\n]{1,100}+\t([^\s\x00]++)",  # a cookie jar
+        r"(?:TRUE|FALSE)\t[^\t\n]{1,100}+\t(?:TRUE"
+        r"|FALSE)\t\d{1,12}\t[^\t\n]{1,100}+\t([^\s\x00]++)",  # a cookie jar
         r"/(?:[\w-]{0,20}(?:reset|password|magic|verify|confirm|invit|token)[\w-]{0,20})/([\w.=-]{20,}+)",
         r"Basic ([A-Za-z0-9+/]{12,}+=*+)",
     )
 ]
 _LOGIN = re.compile(
-    r"(?i)\b(?:cred(?:ential)?s|log(?:ged|ging)? ?in|sign(?:ed)? ?in|user(?:name)?/pass(?:word)?)\b[^\n/]{0,40}?"
+    r"(?i)\b(?:cred(?:ential)?s|log(?:ged|ging)? ?in|sign(?:ed)? ?in|user(?:name)?/pass"
+    r"(?:word)?)\b[^\n/]{0,40}?"
     r"[ `\"'(][\w.@+-]{2,60}+[`\"']?(?: ?/ ?|:)(?!/)"
 )
 # What an agent types into a browser, with the field named before or after it.
@@ -65,13 +71,17 @@ _TYPED = [
     for pattern in (
         r"password[^\n]{0,60}?(?:\n[^\n]{0,100}?){0,2}?\b(?:text|value|keys|typed?|fill|write)(?:\x00*[\"'])?"
         r" ?[:=( ] ?\x00*[\"']([^\s\x00\"']{4,100}+)\x00*[\"'](?!:)",
-        r"(?:typ|enter|input|fill|past)\w{0,3} \x00*[\"'`]?([^\s\x00\"'`]{4,100}+)\x00*[\"'`]? (?:in|into|as|for|at) "
+        r"(?:typ|enter|input|fill|past)\w{0,3} \x00*[\"'`]?([^\s\x00\"'`]{4,100}+)\x00*[\"'`]? (?:in"
+        r"|into|as|for|at) "
         r"[^\n.]{0,30}?password",
     )
 ]
-_COOKIES = re.compile(r"(?i)(?:cookies?(?:\x00*[\"'])?\]?(?: ?[:=(,]| ) ?|curl [^\n]{0,200}? -b )([^\n]{1,8000})")
+_COOKIES = re.compile(
+    r"(?i)(?:cookies?(?:\x00*[\"'])?\]?(?: ?[:=(,]| ) ?|curl [^\n]{0,200}? -b )([^\n]{1,8000})"
+)
 _COOKIE = re.compile(
-    r"[\s\x00\"'{\[;,]*+([\w.$%-]{1,100}+)(?:=|\x00*[\"']: ?)\x00*[\"']?([^\s\x00\"';,}]*+)(?:; ?(?i:secure|httponly))*"
+    r"[\s\x00\"'{\[;,]*+([\w.$%-]{1,100}+)(?:=|\x00*[\"']: ?)\x00*[\"']?([^\s\x00\"';,}]*+)"
+    r"(?:; ?(?i:secure|httponly))*"
 )
 _NO_COOKIE = re.compile(r"(?i)path|domain|expires|max-age|samesite|name|url|lang\w*|locale|theme|tz|timezone")
 _ROW = re.compile(r"[^\n]+")
@@ -95,13 +105,15 @@ def _passwords(text: str) -> Iterator[Span]:
         if found := value_at(text, match.end()):
             value = text[slice(*found[0])]
             if not value.startswith("-") and fits("password", value, literal=True):
-                yield found[0]
+                yield to_its_end(text, found[0])
     for match in _LOGIN.finditer(text):
         if found := value_at(text, match.end()):
             value = text[slice(*found[0])]
-            literal = match[0].lower().startswith("cred") and bool(re.search(r"(?: are|:) \S+ ?[:/] ?$", match[0]))
+            literal = match[0].lower().startswith("cred") and bool(
+                re.search(r"(?: are|:) \S+ ?[:/] ?$", match[0])
+            )
             if "/" not in value and not value.isdigit() and fits("password", value, literal):
-                yield found[0]
+                yield to_its_end(text, found[0])
     for pattern in _TYPED:
         yield from (match.span(1) for match in pattern.finditer(text) if fits("password", match[1], False))
     for pattern in _AROUND_PASSWORD:
@@ -136,7 +148,9 @@ def _secret_cells(text: str, headings: list[Span], cells: list[Span]) -> Iterato
 
 
 _CELLS = {sign: re.compile(rf"[^{sign}]*+[{sign}]|[^{sign}]++") for sign in "|\t,;"}
-_HEADINGS = re.compile(r"(?im)^(?=[^\n]{0,300}?(?:pass|pwd|secret|token|key|pin))[\w \t\r\x00\"'`*|,;.-]{5,400}+$")
+_HEADINGS = re.compile(
+    r"(?im)^(?=[^\n]{0,300}?(?:pass|pwd|secret|token|key|pin))[\w \t\r\x00\"'`*|,;.-]{5,400}+$"
+)
 
 
 def _tables(text: str) -> Iterator[Span]:
@@ -147,7 +161,8 @@ def _tables(text: str) -> Iterator[Span]:
         if line.start() < done or not sign:
             continue
         headings = _cells(_CELLS[sign], text, *line.span())
-        if len(headings) < 2 or any(text[slice(*own)].count(" ") > 2 for own in headings):
+        titles = [text[slice(*own)] for own in headings]
+        if not any(map(kind_of, titles)) or any(own.count(" ") > 2 or own.isdigit() for own in titles):
             continue
         if sign in ",;" and (f"{sign} " in line[0] or line[0].rstrip().endswith(sign)):
             continue  # a list in prose or code
@@ -164,7 +179,8 @@ def _inserted(text: str) -> Iterator[Span]:
         headings, start = _cells(_SQL_CELL, text, *insert.span(1)), insert.end()
         while row := _SQL_ROW.match(text, start):
             quoted = [
-                cell if text.startswith("'", cell[1]) else (0, 0) for cell in _cells(_SQL_CELL, text, *row.span(1))
+                cell if text.startswith("'", cell[1]) else (0, 0)
+                for cell in _cells(_SQL_CELL, text, *row.span(1))
             ]
             yield from _secret_cells(text, headings, quoted)
             start = row.end()

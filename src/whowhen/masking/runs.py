@@ -221,7 +221,9 @@ class MaskedRun:
             label=log.label
             and replace(log.label, agent=self.text(log.label.agent), reason=self._quoting(log.label.reason)),
             blamed=self.text(log.blamed),
-            meta={key: self.value(key, own) if isinstance(own, str) else own for key, own in log.meta.items()},
+            meta={
+                key: self.value(key, own) if isinstance(own, str) else own for key, own in log.meta.items()
+            },
         )
 
     def _quoting(self, text: _Text) -> _Text:

@@ -6,8 +6,10 @@ from itertools import pairwise
 _STAND_IN = re.compile(
     r"^(?:\$(?:[{(]|env:|(?-i:[A-Z_][A-Z_\d]*|[a-z][A-Za-z_]*\d?|\d)(?:$|[./\[:]|->))|[#%@]?\{[{\w. ]+[}:\[(]"
     r"|%(?:\(\w+\)s|\w+%|s$)|\{\{|<%|<[\w .-]+(?:>|$)|\[[\w .-]+(?:\]|$)|__\w+__$|\\[a-z]+\{"
-    r"|(?:~|\.{0,2})/(?-i:[a-z_.-]+|[A-Z][a-z]+)/|\.{1,2}/|[a-z]:\\|[\w+]{2,12}://|(?:arn|vault|env|file|ssm):)"
-    r"|^[\W_]*$|^\$[\d.,]+$|^(.)\1+$|(?<![a-z])(?:your|(?:goes)?[_ -]here$)|placeholder|redacted|x{5}|\*\*\*|••|\.\.\.|…"
+    r"|(?:~|\.{0,2})/(?-i:[a-z_.-]+|[A-Z][a-z]+)/|\.{1,2}/|[a-z]:\\|[\w+]{2,12}://|(?:arn|vault|env"
+    r"|file|ssm):)"
+    r"|^[\W_]*$|^\$[\d.,]+$|^(.)\1+$|(?<![a-z])(?:your|(?:goes)?[_ -]here$)|placeholder|redacted|x{5}"
+    r"|\*\*\*|••|\.\.\.|…"
     r"|^(?:none|null|nil|true|false|string|password|required|undefined|todo|tbd|n/a)$"
     r"|^(?:replace|insert|enter|change)[_ -](?:me|with|this|the)(?![a-z])"
     r"|\.(?:pem|key|crt|pub|json|ya?ml|txt|env|py|js|ts|md|html?|pdf|png|jpe?g|csv|p12|jks)$",
@@ -58,7 +60,9 @@ def is_ordinary(word: str) -> bool:
 
 def _changes(value: str) -> int:
     """Count the places where a digit, a small letter and a capital meet. Words have few."""
-    kinds = ["0" if own.isdigit() else "a" if own.islower() else "A" if own.isupper() else "" for own in value]
+    kinds = [
+        "0" if own.isdigit() else "a" if own.islower() else "A" if own.isupper() else "" for own in value
+    ]
     return sum(bool(a and b) and a != b and a + b != "Aa" for a, b in pairwise(kinds))
 
 
@@ -71,14 +75,16 @@ def looks_made(value: str) -> bool:
 
 def looks_random(value: str) -> bool:
     """Whether a machine seems to have drawn it. Ids and hashes look so too."""
-    return len(value) >= 16 and value.isascii() and _changes(_WORDS_AND_NUMBERS.sub("", value)) >= 4
+    return len(value) >= 16 and value.isascii() and _changes(_WORDS_AND_NUMBERS.sub("", value[:128])) >= 4
 
 
 def looks_like_password(value: str) -> bool:
     """Whether it mixes letters with digits or signs as passwords do, and words, dates and code don't."""
     if len(value) < 6 or _DATE.fullmatch(value) or not any(map(str.isalpha, value)):
         return False
-    if re.fullmatch(r"(?i)(?:sha|aes|rsa|utf|base|argon|pbkdf|oauth|python|[hr]s)-?\d+\w{0,2}|\d+-?[a-z]+", value):
+    if re.fullmatch(
+        r"(?i)(?:sha|aes|rsa|utf|base|argon|pbkdf|oauth|python|[hr]s)-?\d+\w{0,2}|\d+-?[a-z]+", value
+    ):
         return False
     if is_code(value):
         return bool(re.fullmatch(r"[A-Z][a-z]+(?:[._][A-Za-z]+\d*)*\d!?", value))

@@ -40,7 +40,9 @@ def write_portable_manifest(folder: Path, manifest: Manifest, base: str, revisio
     if base != manifest.recipe["model"]:
         fields["recipe"] |= {"model": base, "revision": revision}
     earlier = [own.model_copy(update=_portable_fields(own)) for own in manifest.earlier]
-    write_manifest(folder, manifest.model_copy(update=fields | {"earlier": earlier, "base_revision": revision}))
+    write_manifest(
+        folder, manifest.model_copy(update=fields | {"earlier": earlier, "base_revision": revision})
+    )
 
 
 def write_tokenizer(folder: Path, tokenizer: PreTrainedTokenizerBase, settings: InputSettings) -> None:

@@ -26,6 +26,7 @@ from whowhen.logs.formats.strays import strays_among
 from whowhen.logs.formats.values import Fields, loose, loose_key, spread, word
 from whowhen.logs.outcomes import verdict
 from whowhen.logs.run_fields import Remarks, text_of
+from whowhen.masking.messages import masked_start
 from whowhen.records import KINDS
 
 __all__ = ["Conversation", "read_messages", "recognised", "require_few"]
@@ -99,7 +100,9 @@ def _refusal(value: Any, place: str, beside: Sequence[Any]) -> InputError:
         cure = "Write each step as an object with `name` and `content`."
         known = printed(value)
         return InputError(
-            f"{place}: these are {known}" if known else f"{place}: found {text_of(value)[:40]!r}. {cure}"
+            f"{place}: these are {known}"
+            if known
+            else f"{place}: found {masked_start(text_of(value))!r}. {cure}"
         )
     named = word(loose(value), *SPEAKER_KEYS, "name", "role", "source")
     cause = "no `content`" if named else "no speaker"

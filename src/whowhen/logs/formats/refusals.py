@@ -9,6 +9,7 @@ from whowhen.errors import InputError, listed
 from whowhen.logs.formats.histories import HISTORY_KEYS, lists_in
 from whowhen.logs.formats.values import Fields, leaves, loose, spread, word
 from whowhen.logs.run_fields import TASK_KEYS, text_of
+from whowhen.masking.messages import masked_start
 
 CONVERT = (
     "Convert it to `messages`, a list of objects with `name` and `content`, "
@@ -59,7 +60,7 @@ def _guesses(values: Sequence[Any]) -> Iterator[str | None]:
     if values[0] == []:
         yield "an empty list. Remove it or export it again."
     if not objects:
-        yield f"bare values, such as {text_of(values[0])[:40]!r}, with no speaker. {CONVERT}"
+        yield f"bare values, such as {masked_start(text_of(values[0]))!r}, with no speaker. {CONVERT}"
 
     def most(*keys: str) -> bool:
         return 2 * sum(any(key in own for key in keys) for own in entries) > len(entries)

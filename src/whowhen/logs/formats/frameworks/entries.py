@@ -6,6 +6,7 @@ from typing import Any
 from whowhen.errors import InputError
 from whowhen.logs.formats.values import Fields, items, loose
 from whowhen.logs.run_fields import Remarks, Run, text_of
+from whowhen.masking.messages import masked_start
 
 _SAMPLED = 8
 
@@ -20,7 +21,7 @@ def objects(values: Any, place: str, what: str) -> list[Fields]:
     """The loose fields of each entry, so that none is lost for being of another type."""
     for index, value in enumerate(items(values)):
         if not isinstance(value, dict):
-            found = text_of(value)[:40]
+            found = masked_start(text_of(value))
             raise InputError(
                 f"{place}, {what} {index}: found {found!r}, not an object. Export the log again."
             )
@@ -34,6 +35,6 @@ def with_steps(runs: Iterable[Run], remarks: Remarks) -> list[Run]:
         if run.steps:
             kept.append(run)
         else:
-            cause = f" It ended with {run.error[:100]!r}." if run.error else ""
+            cause = f" It ended with {masked_start(run.error, 100)!r}." if run.error else ""
             remarks.notes.append(f"{run.place}: a run with no steps was passed over.{cause}")
     return kept

@@ -12,6 +12,7 @@ from whowhen.logs.formats.producer import Events, Placed, run_of
 from whowhen.logs.formats.values import Fields, items, loose, word
 from whowhen.logs.run_facts import error_text, scalars
 from whowhen.logs.run_fields import Remarks, Run, text_of
+from whowhen.masking.messages import masked_start
 
 _SNAPSHOT = ("values", "next", "config", "metadata", "created_at", "parent_config", "tasks", "interrupts")
 _TASK = ("id", "name", "path", "error", "interrupts", "state", "result")
@@ -84,7 +85,7 @@ def _chat(states: list[Fields], place: str) -> list[Message]:
         for index, value in enumerate(_said(state)):
             if not (message := recognised(loose(value))) or not (message.role or message.name):
                 raise InputError(
-                    f"{place}, message {index}: found {text_of(value)[:40]!r}, not a message. "
+                    f"{place}, message {index}: found {masked_start(text_of(value))!r}, not a message. "
                     "Save the history with json.dump(..., default=langchain_core.load.dumpd)."
                 )
             message.source = message.id or str(index)
