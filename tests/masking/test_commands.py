@@ -155,6 +155,8 @@ def test_the_values_that_patterns_compares_are_masked_and_stay_apart(key, form):
     result = whowhen(*asked).ok()
     assert not re.search("sunshine|dragonfly", result.out + result.err) and "[SECRET_1]" in result.out
     assert ("[SECRET_2]" in result.out) == (key == "password")
+    refusal = whowhen(*asked, "--newest", "other").err
+    assert "[SECRET_1]" in refusal and "sunshine" not in refusal
     assert "sunshine" in whowhen(*asked, "--no-mask").ok().out
 
 

@@ -1,6 +1,6 @@
 """Warnings and errors, which may quote a log."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -26,6 +26,11 @@ def default_masking() -> Iterator[None]:
 
 def masked(message: str) -> str:
     return (_CHOSEN.get() or Masking()).text(message)
+
+
+def masked_values(key: str, values: Collection[str]) -> list[str]:
+    """Return the values that runs have under `key`, for a message."""
+    return list((_CHOSEN.get() or Masking()).values(key, values).values())
 
 
 def masked_start(text: str, length: int = 40) -> str:

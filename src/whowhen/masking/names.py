@@ -177,7 +177,7 @@ def to_its_end(text: str, span: Span) -> Span:
     start, end = span
     while end - start > 120 and (more := _BARE.match(text, end)):
         end = more.end()
-    return start, end
+    return start, max(span[1], start + len(text[start:end].rstrip(".,;)")))
 
 
 def fits(kind: Kind, value: str, literal: bool) -> bool:
@@ -286,7 +286,12 @@ def _near(text: str, name: Name) -> Span | None:
             break
         span, value = found[0], text[slice(*found[0])]
         told = re.search(r"(?:\b(?:is|was|to|now|ist|lautet|es|est)|[:：是为])\s{0,4}[\x00\"'`*“]*$", between)
-        if len(value) < 4 or _NAMES_AN_ID.search(between[-20:]) or "=" in value.rstrip("=") or _CALL.match(value):
+        if (
+            len(value) < 4
+            or _NAMES_AN_ID.search(between[-20:])
+            or "=" in value.rstrip("=")
+            or _CALL.match(value)
+        ):
             continue
         if _telling(kind, value) and (told or (kind != "code" and looks_random(value))):
             return span

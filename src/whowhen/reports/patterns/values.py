@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Literal
 
 from whowhen.errors import InputError, listed
+from whowhen.masking.messages import masked_values
 from whowhen.records import Trajectory, name_key
 from whowhen.runtime.files import WrittenFloat
 
@@ -154,7 +155,7 @@ def values_of(logs: Sequence[Trajectory], by: str, newest: str | None = None) ->
     last = []
     if newest is not None:
         if _same(newest) not in names:
-            known = listed(sorted(starts, key=natural), 30)
+            known = listed(masked_values(by, sorted(starts, key=natural)), 30)
             raise InputError(f"--newest {newest}: no run has this {by}. Pass one of: {known}.")
         last = [names[_same(newest)]]
         del starts[last[0]]
