@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from whowhen import plugins
-from whowhen.data import injection
 from whowhen.data.faults import Replay, failure_at
 from whowhen.data.second_labels import read_second_labels
 from whowhen.data.sources import Data, read_anything, read_corpus
@@ -25,6 +24,7 @@ from whowhen.records import Attribution, Trajectory
 from whowhen.reports.patterns import Pattern as Pattern
 from whowhen.workflows import attribute as attributing
 from whowhen.workflows import evaluate as evaluating
+from whowhen.workflows import inject as injection
 from whowhen.workflows import label as labelling
 from whowhen.workflows import patterns as finding
 from whowhen.workflows import run as running

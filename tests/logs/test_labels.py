@@ -40,8 +40,8 @@ def test_ids_in_a_folders_labels_name_only_its_own_logs(folder):
 
 def test_a_named_file_takes_the_place_of_those_beside_the_logs(folder):
     write_rows(folder / "labels.jsonl", [{"id": "a", "step": 0}])
-    mine = write_rows(folder / "mine.jsonl", [{"ID": "a.json", "mistake_step": 2, "mistake_agent": "USER"}])
-    assert read_logs(folder, labels=mine)[0].label == Label("user", 2)
+    mine = write_rows(folder / "mine.jsonl", [{"ID": "a.json", "mistake_step": 0, "mistake_agent": "USER"}])
+    assert read_logs(folder, labels=mine)[0].label == Label("user", 0)
     assert "passed over" in whowhen("show", folder, "--labels", mine).ok().err
     whowhen("show", folder, "--labels", folder / "absent").refused("absent", "no such file")
     whowhen("show", mine).refused(mine, "--labels")

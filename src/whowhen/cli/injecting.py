@@ -9,10 +9,10 @@ import typer
 
 from whowhen.cli.arguments import DATA_HELP, ReadingFlags
 from whowhen.cli.reading import readable_logs
-from whowhen.data import injection
 from whowhen.errors import InputError
 from whowhen.logs.writing import require_new_file, write_logs
 from whowhen.reports.markup import markdown
+from whowhen.workflows import inject as injection
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +32,8 @@ def inject(
     with readable_logs([data], reading.options()) as logs:
         if not (made := injection.inject(logs, per_run, seed, None)):
             raise InputError(
-                f"{data}: no successful run has an agent's step that could take a fault. "
-                "Pass runs that succeeded and have no label."
+                f"{data}: no successful run has an agent's step whose fault would reach the outcome. Pass "
+                "runs that succeeded, have no label, and change something with a tool or end in a figure."
             )
         if {log.id for log in made} & {log.id for log in logs}:
             raise InputError(
@@ -43,7 +43,7 @@ def inject(
         faults = Counter(log.injection.kind for log in made if log.injection)
         print(markdown(["Fault"], ["Logs"], [[kind, str(count)] for kind, count in faults.most_common()]))
         logger.info(
-            "Wrote %d synthetic failures to %s. Their labels are unverified, because nothing was replayed.",
+            "Wrote %d synthetic failures to %s. They are unverified, because no agent was run again.",
             len(made),
             out,
         )

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from whowhen.data.task_texts import cut_copies, openings
 from whowhen.errors import InputError, listed
+from whowhen.logs.run_fields import Origin
 from whowhen.records import Trajectory, digest, label_of, normalised, same_agent
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class Corpus:
     named_subsets: frozenset[str] = frozenset()  # ids of the logs whose subset is their source's name
     # For each log from a prepared folder: that folder, and the id that the log has there.
     prepared: dict[str, tuple[Path, str]] = field(default_factory=dict)
+    origins: dict[str, Origin] = field(default_factory=dict, compare=False, repr=False)  # by id
 
     def as_read_alone(self, log: Trajectory) -> Trajectory:
         return replace(log, subset=None) if log.id in self.named_subsets else log

@@ -1,12 +1,14 @@
 """Ways to get one step of any agent system wrong. Each gives None for a step that it can't spoil."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from whowhen.data.dice import Dice
 
-_NUMBER = re.compile(r"(?<![\w.#-])\d{1,6}(?:\.\d{1,6})?(?![\w@-]|\.\d|\.\s+[A-Z*])")  # not a list's "1. "
+_NUMBER = re.compile(
+    r"(?<![\w.#-])\d{1,6}(?:\.\d{1,6})?(?![\w@-]|\.\d|(?<!\d\d)\.\s+[A-Z*])"
+)  # no list's "1. "
 _IDENTIFIER = re.compile(r"(?<![\w.-])(?=[\w-]{0,63}\d)\w[\w-]{5,62}\w(?![\w-])", re.ASCII)
 _CALL = re.compile(r"^[\w.-]+(?=\(\{)", re.MULTILINE)
 _FIELD = re.compile(r', ?"\w+": ?(?:"[^"\\\n]*"|[\d.]+|true|false)(?=[,}])')
@@ -42,9 +44,11 @@ class Setting:
     own_turns: Sequence[str]  # this speaker's earlier ones
     other_runs: Sequence[str]  # this speaker's turns in other tasks
     dice: Dice
+    values: Collection[str] | None = None  # if given, only these may be spoiled
 
     def one(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        return self.dice.pick(list(pattern.finditer(self.text)) or [None])
+        found = [own for own in pattern.finditer(self.text) if self.values is None or own[0] in self.values]
+        return self.dice.pick(found or [None])
 
     def put(self, match: re.Match[str], new: str) -> str:
         return self.text[: match.start()] + new + self.text[match.end() :]
@@ -57,7 +61,19 @@ class Setting:
 class Spoiled:
     text: str
     what: str  # the speaker did
-    carried: tuple[str, str] | None = None
+    carried: tuple[str, str] | None = None  # a value, and the wrong one that later steps would build on
+
+
+def values_in(text: str) -> set[str]:
+    """Return the numbers and identifiers in a text."""
+    return {*_NUMBER.findall(text), *_IDENTIFIER.findall(text)}
+
+
+def with_value(text: str, right: str, wrong: str) -> str:
+    """Replace a number or an identifier wherever it stands on its own."""
+    for pattern in (_NUMBER, _IDENTIFIER):
+        text = pattern.sub(lambda found: wrong if found[0] == right else found[0], text)
+    return text
 
 
 def _slipped(value: str, dice: Dice) -> str:
@@ -74,9 +90,7 @@ def wrong_number(setting: Setting) -> Spoiled | None:
     if not (found := setting.one(_NUMBER)):
         return None
     right, wrong = found[0], _slipped(found[0], setting.dice)
-    # A short number recurs with other meanings.
-    carried = (right, wrong) if len(right) > 2 else None
-    return Spoiled(setting.put(found, wrong), f"gives {wrong} in place of {right}", carried)
+    return Spoiled(setting.put(found, wrong), f"gives {wrong} in place of {right}", (right, wrong))
 
 
 def wrong_identifier(setting: Setting) -> Spoiled | None:

@@ -48,7 +48,8 @@ def labels_in_files(paths: Sequence[Path], corpus: Corpus, options: ReadOptions)
     bare = [
         Found(
             replace(log, label=None, blamed=None, wrong_steps=()),
-            Origin(log.id, log.id, path=Path(corpus.files[log.id]) if log.id in corpus.files else None),
+            corpus.origins.get(log.id) or Origin(log.id, log.id),
+            own_label=log.label,
         )
         for log in corpus.logs
     ]
@@ -62,7 +63,7 @@ def labels_in_files(paths: Sequence[Path], corpus: Corpus, options: ReadOptions)
 
 
 def read_second_labels(corpus: Corpus, options: ReadOptions) -> dict[str, Label]:
-    """By the id of a labelled log, from a labels file or AgentRx's ground truth. Empty if none is named."""
+    """Read --second-labels, a labels file or AgentRx's ground truth, by the id of each labelled log."""
     if not (path := options.second_labels):
         return {}
     rows, remarks = rows_in(path), Remarks()

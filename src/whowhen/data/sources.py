@@ -136,7 +136,10 @@ def read_corpus(data: Data, options: ReadOptions | None = None) -> Corpus:
         if (path := found.origin.path) and path.parent in reader.prepared
     }
     notes = reader.remarks.notes
-    return Corpus(source, logs, notes, reader.folds, files, reader.require_labels_used, named, prepared)
+    origins = {found.log.id: found.origin for found in read}
+    return Corpus(
+        source, logs, notes, reader.folds, files, reader.require_labels_used, named, prepared, origins
+    )
 
 
 def read_each(data: Data) -> list[Corpus]:

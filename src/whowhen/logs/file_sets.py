@@ -15,7 +15,7 @@ from whowhen.logs.formats.spans.traces import Traces
 from whowhen.logs.formats.values import loose
 from whowhen.logs.in_memory import PLACE, InMemory
 from whowhen.logs.labels import Found
-from whowhen.logs.log_files import STDIN_PLACE, PredictionsError, documents_in, logs_in, natural, stem
+from whowhen.logs.log_files import STDIN_PLACE, NotLogsError, documents_in, logs_in, natural, stem
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Remarks
 
@@ -56,8 +56,8 @@ class LogFile:
 
     def passed_over(self, alone: bool) -> str | None:
         """Return a warning if this file's error need not refuse its folder, or else None."""
-        if self.in_folder and isinstance(self.error, PredictionsError):
-            return f"{self.path}: holds predictions, so it was passed over."
+        if self.in_folder and isinstance(self.error, NotLogsError):
+            return f"{self.path}: holds predictions or a batch's requests or replies, so it was passed over."
         if not self.error or alone:
             return None
         is_sidecar = self.path and _SIDECARS.fullmatch(self.path.name)

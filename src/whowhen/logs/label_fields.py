@@ -17,10 +17,12 @@ from whowhen.logs.run_fields import (
     steps_digest,
     text_of,
 )
+from whowhen.logs.who_and_when import BLAMING_ANOTHER
 from whowhen.records import Label, Step, Trajectory, same_agent
 
 LABEL_KEYS = {"by", "fault", "candidates"}
 _INSIDE = ("label", "mistake_step", "mistake_agent", "mistake_reason")
+_OF_OUR_RECORD = {"id", "task_id", "steps", "label", "synthetic"}
 
 
 def number_in(value: Any) -> float:
@@ -65,7 +67,7 @@ def labelling_model(fields: dict[str, Any], place: str, remarks: Remarks) -> str
 def completed(
     label: Label | None, fields: dict[str, Any], steps: tuple[Step, ...], place: str, remarks: Remarks
 ) -> Label | None:
-    """The label with its maker, fault and ranking. Without a step of its own it takes the likeliest."""
+    """Add its maker, fault and ranking to a label. Without a label, make one of the likeliest candidate."""
     candidates = candidates_in(fields, steps, place)
     if not label and candidates:
         agent, reason = (first_text(fields, key, f"mistake_{key}") for key in ("agent", "reason"))
@@ -93,7 +95,7 @@ def _wrong_steps(fields: dict[str, Any], steps: tuple[Step, ...], place: str) ->
 def training_fields(
     fields: dict[str, Any], steps: tuple[Step, ...], place: str, remarks: Remarks
 ) -> dict[str, Any]:
-    """Those of `system`, `wrong_steps` and `weight` that are stated.
+    """Return those of `system`, `wrong_steps` and `weight` that are stated.
 
     A log may use these keys for something else, so a bad value is no reason to refuse it.
     """
@@ -114,30 +116,60 @@ def is_ambiguous(fields: dict[str, Any], step: int | None, moved: int | None) ->
     return step is not None and moved is not None and step >= moved and not first_text(fields, "log", "by")
 
 
-def ambiguity(step: int | None, log: Trajectory, place: str, row: str) -> str:
-    return (
-        f"{place}: stale, because the steps of {log.id!r} are not numbered as its messages, and {step} may "
-        f"count either. It was not used: check the step with `whowhen show`, and give {row} "
-        f'`"log": "{steps_digest(log)}"`.'
-    )
+def ambiguity(step: int | None, log: Trajectory) -> str:
+    return f"the steps of {log.id!r} are not numbered as its messages, and {step} may count either"
+
+
+def contradiction(step: int, agent: str, log: Trajectory) -> str:
+    return f"step {step} of {log.id!r} is by {log.steps[step].agent!r}, not {agent!r}"
+
+
+def stated_id(run: Run) -> str:
+    return first_text(fields_of(run.wrapper, run.place, "each log as an object"), "id", "run_id")
+
+
+def _blames_another(log: Trajectory) -> bool:
+    """Whether the label's agent speaks in the log, but not at the label's step."""
+    if not log.label or (log.task_id, len(log.steps), log.label.step) in BLAMING_ANOTHER:
+        return False
+    own_steps = [number for number, step in enumerate(log.steps) if same_agent(step.agent, log.label.agent)]
+    return bool(own_steps) and log.label.step not in own_steps
 
 
 def labelled_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None) -> Trajectory:
-    """Build a run's log with the label inside it, unless that label's step number is ambiguous."""
+    """Build a run's log, with the label inside it if that can be used."""
+
+    def built(own: Run, said: Remarks) -> Trajectory:
+        return with_training_fields(from_run(own, origin, said, outcome), own.wrapper, own.place, said)
+
     fields = fields_of(run.wrapper, run.place, "each log as an object")
-    nested = isinstance(fields.get("label"), dict)
-    given = (
-        fields_of(fields["label"], run.place, "a label") if nested else {"step": fields.get("mistake_step")}
+    if isinstance(fields.get("label"), dict):
+        given, place = fields_of(fields["label"], run.place, "a label"), f"{run.place}, label.step"
+    else:
+        given, place = {"step": fields.get("mistake_step")}, f"{run.place}, mistake_step"
+    step = step_number(given.get("step"), place)
+    unlabelled = replace(
+        run, wrapper={name: item for name, item in run.wrapper.items() if name.strip().lower() not in _INSIDE}
     )
-    key = "label.step" if nested else "mistake_step"
-    step = step_number(given.get("step"), f"{run.place}, {key}")
-    if stale := is_ambiguous(given, step, run.moved):
-        kept = {name: item for name, item in run.wrapper.items() if name.strip().lower() not in _INSIDE}
-        run = replace(run, wrapper=kept)
-    log = with_training_fields(from_run(run, origin, remarks, outcome), run.wrapper, run.place, remarks)
-    if stale:
-        remarks.notes.append(ambiguity(step, log, f"{run.place}, {key}", "it a row in labels.jsonl with"))
-    return replace(log, succeeded=False) if stale else log
+    if is_ambiguous(given, step, run.moved):
+        log = built(unlabelled, remarks)
+        remarks.notes.append(
+            f"{place}: stale, because {ambiguity(step, log)}. It was not used: check the step with "
+            f'`whowhen show`, and give it a row in labels.jsonl with `"log": "{steps_digest(log)}"`.'
+        )
+        return replace(log, succeeded=False)
+    log = built(run, remarks)
+    if log.label and log.label.by and (bare := built(unlabelled, Remarks())).succeeded:
+        remarks.notes.append(f"{run.place}: a model's label is on a successful run, so it was not used.")
+        return bare
+    # A record that whowhen wrote reads back as it was, because results were measured on it.
+    if log.label and _blames_another(log) and not fields.keys() >= _OF_OUR_RECORD:
+        remarks.notes.append(
+            f"{place}: {contradiction(log.label.step, log.label.agent, log)}. The label was not used: "
+            "correct its step or its agent. Steps count from 0."
+        )
+        return replace(built(unlabelled, Remarks()), succeeded=False)
+    return log
 
 
 def blamed_speaker(agent: str, steps: tuple[Step, ...], place: str, remarks: Remarks) -> str | None:

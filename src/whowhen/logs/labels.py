@@ -1,7 +1,7 @@
-"""Labels, tasks and outcomes in a JSON Lines file beside the logs."""
+"""Labels, tasks and outcomes in a JSON Lines or CSV file."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from whowhen.errors import InputError, listed
+from whowhen.logs.formats.values import decoded
 from whowhen.logs.label_fields import (
     LABEL_KEYS,
     ambiguity,
     blamed_speaker,
+    candidates_in,
     completed,
+    contradiction,
     is_ambiguous,
     labelling_model,
     settled,
@@ -35,24 +38,28 @@ from whowhen.logs.run_fields import (
     task_digest,
     task_id_of,
 )
+from whowhen.logs.spreadsheets import read_objects
 from whowhen.records import Label, Trajectory, same_agent
 from whowhen.runtime.files import read_documents
 
 # Browsers number a repeated download.
 LABELS_NAME = re.compile(r"(?:(.+)\.)?labels(?: ?\(\d+\))?\.jsonl", re.IGNORECASE)
 
-_KEYS = {"id", "question_id", "log", "task", "question", *OUTCOME_KEYS, *LABEL_KEYS, *TRAINING_KEYS}
-_KEYS |= {prefix + key for prefix in ("", "mistake_") for key in ("step", "agent", "reason")}
-_KEYS |= {"task_digest", "removed", "exported"}
+ID_KEYS = ("id", "run_id", "question_id")
+ROW_KEYS = {*ID_KEYS, "log", "task", "question", *OUTCOME_KEYS, *LABEL_KEYS, *TRAINING_KEYS}
+ROW_KEYS |= {prefix + key for prefix in ("", "mistake_") for key in ("step", "agent", "reason")}
+ROW_KEYS |= {"task_digest", "removed", "exported"}
+_TABLE = re.compile(r"\.(csv|tsv)(\.gz)?$", re.IGNORECASE)
 _LABELS = ("label", "model's label")
 _REMOVED = object()  # said in place of a label
-_ROW_KEYS = {"outcome": "succeeded", "system": "agent_system"}
+_KEY_IN_A_ROW = {"outcome": "succeeded", "system": "agent_system"}
 
 
 @dataclass
 class Found:
     log: Trajectory
     origin: Origin
+    own_label: Label | None = None  # if it was taken out of `log`, so that a file's label stands alone
 
 
 @dataclass(frozen=True)
@@ -78,10 +85,26 @@ def rows_in(path: Path) -> Iterator[tuple[Any, str]]:
             yield value, f"{path}, line {line}"
 
 
+def _table_rows(path: Path, remarks: Remarks) -> Iterator[tuple[Any, str]]:
+    def is_header(names: set[str]) -> bool:
+        return len(names & ROW_KEYS) > 1 and bool(names & {*ID_KEYS, "log"})
+
+    for row, place in read_objects(path, remarks, is_header):
+        lists = {key: decoded(row[key]) for key in ("wrong_steps", "step_labels", "candidates") if key in row}
+        yield row | lists, place
+
+
+def _labelled_step(fields: dict[str, Any], log: Trajectory, place: str) -> int | None:
+    step = step_number(first_text(fields, "step", "mistake_step"), f"{place}, step")
+    if step is None and (candidates := candidates_in(fields, log.steps, place)):
+        return candidates[0][0]
+    return step
+
+
 def _why_unused(unmatched: Sequence[str], stale: int, stepless: int) -> str:
     counts = {
         f"no log that was read has its id ({listed(unmatched)})": len(unmatched),
-        "stale, because the log's steps have changed": stale,
+        "stale, or not tied to one run and step": stale,
         "no `step`": stepless,
     }
     causes = [
@@ -108,6 +131,7 @@ class Labeller:
         self._exported: dict[tuple[int, str], datetime] = {}  # of each label that was said
         for found in logs:
             log, origin = found.log, found.origin
+            self._index["file", origin.path].append(found)
             # An id depends on how the path was given, so a log also answers to its file's name.
             names: set[object] = {log.id.rpartition("@")[0], origin.name, log.task_id, log.alias}
             if origin.path:
@@ -141,7 +165,7 @@ class Labeller:
                     "It was not used: label the log again, or remove the row's `log`."
                 )
                 return None
-            named = [found for found in unchanged if found in same] or unchanged or same
+            named = [found for found in unchanged if found in same] or same or unchanged
         if len(named) > 1:
             raise InputError(
                 f"{place}: fits {listed([found.log.id for found in named])}. Write one of these as its `id`."
@@ -174,29 +198,66 @@ class Labeller:
                 "Remove one of them, or choose a file with --labels."
             )
 
-    def _has_moved(self, fields: dict[str, Any], found: Found, place: str) -> bool:
-        """Whether a row without a digest may have been written for other steps."""
-        agent, number = (first_text(fields, key, f"mistake_{key}") for key in ("agent", "step"))
-        step, steps, name = step_number(number, f"{place}, step"), found.log.steps, self._options.new_name
-        if is_ambiguous(fields, step, found.origin.moved):
-            self._remarks.notes.append(ambiguity(step, found.log, place, "the row"))
+    def _speaks(self, agent: str, log: Trajectory, step: int) -> bool:
+        name = self._options.new_name
+        if step not in range(len(log.steps)):
+            return False
+        return any(same_agent(own, name(log.steps[step].agent)) for own in (agent, name(agent)))
+
+    def _may_mean_another_run(
+        self, fields: dict[str, Any], found: Found, agent: str, step: int | None
+    ) -> bool:
+        """Whether a row names its run only by its number in a file, and another run there fits it too."""
+        if not found.origin.numbered or Path(found.origin.name).name not in first_text(fields, *ID_KEYS):
+            return False
+        task = first_text(fields, "task_digest").lower()
+
+        def fits(log: Trajectory) -> bool:
+            if task and task != task_digest(log):
+                return False
+            return not agent or step is None or self._speaks(agent, log, step)
+
+        return any(other is not found and fits(other.log) for other in self._index["file", found.origin.path])
+
+    def _is_certain(self, fields: dict[str, Any], found: Found, place: str) -> bool:
+        """Whether a row surely means this run and these steps. If not, say how to tie it to them."""
+        log, notes = found.log, self._remarks.notes
+        agent, step = first_text(fields, "agent", "mistake_agent"), _labelled_step(fields, log, place)
+        is_tied = bool(first_text(fields, "log"))
+        if (
+            agent
+            and step is not None
+            and step in range(len(log.steps))
+            and not self._speaks(agent, log, step)
+        ):
+            own = found.own_label or log.label
+            repeats_the_log = own and own.step == step and same_agent(own.agent, agent)
+            is_speaker = any(self._speaks(agent, log, number) for number in range(len(log.steps)))
+            if is_tied and not is_speaker and not repeats_the_log:  # as after --agent, the name has changed
+                notes.append(f"{place}: {contradiction(step, agent, log)}, so the label takes that name.")
+                fields["agent"] = log.steps[step].agent
+            elif not repeats_the_log:
+                notes.append(
+                    f"{place}: stale, because {contradiction(step, agent, log)}. It was not used: "
+                    "correct its `step` or its `agent`. Steps count from 0."
+                )
+                return False
+        if is_tied:
             return True
-        if not agent or step is None or step not in range(len(steps)):
-            return False
-        if any(same_agent(own, name(steps[step].agent)) for own in (agent, name(agent))):
-            return False
-        problem = f"step {step} of {found.log.id!r} is by {steps[step].agent!r}, not {agent!r}"
-        # Here a message's number is its place in the file, which no better reader changes.
-        if stale := found.origin.traced and not first_text(fields, "log"):
-            self._remarks.notes.append(
-                f"{place}: stale, because {problem}. It was not used: label the log again, or add "
-                f'`"log": "{steps_digest(found.log)}"` to keep the row as it is.'
-            )
+        names_steps = step is not None or bool(fields.get("wrong_steps") or fields.get("step_labels"))
+        if is_ambiguous(fields, step, found.origin.moved):
+            doubt = f"stale, because {ambiguity(step, log)}"
+        elif self._may_mean_another_run(fields, found, agent, step):
+            doubt = f"{log.id!r} is only a place in a file, and another run there fits the row too"
+        elif found.origin.traced and names_steps and (not agent or step is None):
+            doubt = f"{log.id!r} is a trace, whose steps move when a span arrives, and no `agent` checks them"
         else:
-            self._remarks.notes.append(
-                f"{place}: {problem}. Check that its steps haven't moved. They count from 0."
-            )
-        return stale
+            return True
+        notes.append(
+            f"{place}: {doubt}. It was not used: check the run and the step with `whowhen show`, and give "
+            f'the row `"log": "{steps_digest(log)}"`.'
+        )
+        return False
 
     def _take(self, fields: dict[str, Any], found: Found, place: str) -> bool:
         """Whether the row gives the log a label, a task or an outcome."""
@@ -225,7 +286,8 @@ class Labeller:
         return bool(said)
 
     def read(self, file: LabelsFile) -> None:
-        rows, unmatched, unread = list(rows_in(file.path)), [], set[str]()
+        path, unmatched, unread = file.path, [], set[str]()
+        rows = list(_table_rows(path, self._remarks) if _TABLE.search(path.name) else rows_in(path))
         if any(is_prediction(row) for row, _ in rows):
             problem = f"{file.path}: holds a model's predictions (rows with `strategy`), not labels"
             if file.scope is None:
@@ -238,14 +300,14 @@ class Labeller:
                 fields = fields_of(row, place, "each label as an object with `id` and `step`")
                 if isinstance(fields.get("label"), dict):
                     fields = fields_of(fields.pop("label"), place, "a label") | fields
-                unread |= fields.keys() - _KEYS
-                name, digest = first_text(fields, "id", "question_id"), first_text(fields, "log").lower()
+                unread |= fields.keys() - ROW_KEYS
+                name, digest = first_text(fields, *ID_KEYS), first_text(fields, "log").lower()
                 named, same = self._named(name, file), self._with_steps(fields)
                 if not named and (name or digest) and not same:
                     unmatched.append(name or digest)
-                elif not (found := self._match(named, same, digest, place)) or self._has_moved(
-                    fields, found, place
-                ):
+                    continue
+                found = self._match(named, same, digest, place)
+                if not found or not self._is_certain(fields, found, place):
                     stale += 1
                 elif not self._take(fields, found, place):
                     stepless += 1
@@ -265,14 +327,19 @@ class Labeller:
         # Outcomes come late, to meet the labels that they contradict. Models speak only where no person has,
         # and a removal takes away whatever label the log has by then.
         order = {"outcome": 1, "wrong_steps": 2, "model's label": 3}
+        on_successes = Counter[str]()  # by the model
         for key in sorted(self._said, key=lambda key: (self._said[key][1] is _REMOVED, order.get(key[1], 0))):
             (found, value, place), what = self._said[key], key[1]
             if value is not None and what not in _LABELS:
-                found.log = replace(found.log, given={**found.log.given, _ROW_KEYS.get(what, what): value})
+                found.log = replace(
+                    found.log, given={**found.log.given, _KEY_IN_A_ROW.get(what, what): value}
+                )
             log = found.log
             if isinstance(value, Label):
-                succeeded = log.succeeded and (key[0], "outcome") in self._said
-                if value.by and (succeeded or (log.label and not log.label.by)):
+                if value.by and log.succeeded:
+                    on_successes[value.by] += 1
+                    continue
+                if value.by and log.label and not log.label.by:
                     continue
                 if log.label and (log.label.agent, log.label.step) != (value.agent, value.step):
                     self._remarks.notes.append(f"{place}: overrides the label inside {found.origin.place}.")
@@ -293,3 +360,7 @@ class Labeller:
                 found.log = replace(
                     log, task=value, task_id=task_id_of(value, "") if derived else log.task_id
                 )
+        for by, count in on_successes.items():
+            self._remarks.notes.append(
+                f"{by}: {count} of this model's labels are on successful runs, and are not used."
+            )

@@ -11,7 +11,7 @@ from whowhen.logs.formats.frameworks.inspect_archive import eval_documents
 from whowhen.logs.formats.producer import Placed
 from whowhen.logs.formats.runs import find_runs
 from whowhen.logs.formats.spans.traces import Traces
-from whowhen.logs.label_fields import labelled_run
+from whowhen.logs.label_fields import labelled_run, stated_id
 from whowhen.logs.labels import Found, is_prediction
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Origin, Remarks
@@ -26,8 +26,23 @@ ROTATED_SUFFIX = re.compile(r"\.(json|jsonl|ndjson)[.-]\d[\dT_.-]{0,30}(\.gz)?$"
 TABLE_SUFFIX = re.compile(r"\.(csv|tsv)(\.gz)?$", re.IGNORECASE)
 
 
-class PredictionsError(InputError):
-    """In a folder, saved predictions are passed over."""
+class NotLogsError(InputError):
+    """A file of predictions, or of a batch's requests or replies. In a folder it is passed over."""
+
+
+def _is_from_our_batch(row: Any) -> bool:
+    """Whether this is a request that `--batch` wrote, or the reply to one."""
+    return isinstance(row, dict) and str(row.get("custom_id")).startswith("whowhen-")
+
+
+def _require_logs(first: Any, file: str) -> None:
+    row = first[0] if isinstance(first, list) and first else first
+    if is_prediction(first):
+        raise NotLogsError(f"{file}: holds predictions, not logs. Pass the logs that they are about.")
+    if _is_from_our_batch(row):
+        raise NotLogsError(
+            f"{file}: holds a batch's requests or replies, not logs. Pass the logs that they are about."
+        )
 
 
 def stem(path: Path) -> str:
@@ -93,8 +108,8 @@ def logs_in(
 
     `earlier` counts the runs of a stream that have been read.
     """
-    if documents and is_prediction(documents[0][0]):
-        raise PredictionsError(f"{file}: holds predictions, not logs. Pass the logs that they are about.")
+    if documents:
+        _require_logs(documents[0][0], file)
     runs = find_runs(documents, file, options.format, remarks, join)
     columns = list(documents[0][0]) if documents and path and _is_table(path) else []
     subset = who_and_when.subset_of(path, columns) if path else None
@@ -108,6 +123,7 @@ def logs_in(
         origin = Origin(run.place, own_name, subset, own_file, path and path.absolute(), bool(run.trace_id))
         origin.local_id, origin.moved = run.local_id, run.moved
         log = labelled_run(run, origin, remarks, options.outcome)
+        origin.numbered = not whole and own_name not in stated_id(run)
         if piped and index == 0:  # stored labels and predictions may call it by the bare name
             log = replace(log, alias=name)
         found.append(Found(log, origin))

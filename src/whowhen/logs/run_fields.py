@@ -83,6 +83,7 @@ class Origin:
     traced: bool = False  # its steps were made from spans, so their numbers are not in the file
     local_id: bool = False
     moved: int | None = None  # as for a run
+    numbered: bool = False  # `name` counts its file's runs, so it changes when a run is put in front
 
 
 @dataclass

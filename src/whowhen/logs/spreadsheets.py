@@ -6,7 +6,7 @@ import io
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,13 +57,16 @@ def _names(cells: Sequence[str]) -> list[str]:
     return ["_".join(name.lower().replace("-", " ").split()) for name in cells]
 
 
-def _header(text: str) -> tuple[int, str]:
+def _heads_logs(names: set[str]) -> bool:
+    return bool((names & set(_SPEAKERS) and names & set(_TEXTS)) or (len(names) > 1 and names & _HISTORIES))
+
+
+def _header(text: str, is_header: Callable[[set[str]], bool]) -> tuple[int, str]:
     """Return the header's line and its separator. A title may stand above it."""
     lines = io.StringIO(text[:100_000], newline=None).readlines()[:50]
     for number, line in enumerate(lines, 1):
         for delimiter in ",;\t":
-            names = set(_names(line.replace('"', "").split(delimiter)))
-            if (names & set(_SPEAKERS) and names & set(_TEXTS)) or (len(names) > 1 and names & _HISTORIES):
+            if is_header(set(_names(line.replace('"', "").split(delimiter)))):
                 return number, delimiter
         if "{" in line:  # the rows have begun
             break
@@ -71,9 +74,9 @@ def _header(text: str) -> tuple[int, str]:
     return 1, max(",;\t", key=first.count)
 
 
-def _rows(path: Path, remarks: Remarks) -> list[tuple[Row, str]]:
+def _rows(path: Path, remarks: Remarks, is_header: Callable[[set[str]], bool]) -> list[tuple[Row, str]]:
     text = limited_text(path, file := str(path), may_be_cut=False)
-    start, delimiter = _header(text)
+    start, delimiter = _header(text, is_header)
     lines, header = _lines(text, file, delimiter), []
     for line, cells in lines:
         if line >= start:
@@ -188,10 +191,16 @@ def _run(rows: Sequence[tuple[Row, str]], remarks: Remarks) -> dict[str, Any]:
     return {name: _value(value) for name, value in run.items()} | {"messages": list(_messages(rows))}
 
 
+def read_objects(path: Path, remarks: Remarks, is_header: Callable[[set[str]], bool]) -> list[Placed]:
+    """Read each row as an object. `is_header` tells the columns' names from a title above them."""
+    rows = _rows(path, remarks, is_header)
+    return [({name: _value(cell) for name, cell in row.items()}, place) for row, place in rows]
+
+
 def read_table(path: Path, remarks: Remarks) -> list[Placed]:
     limit = csv.field_size_limit(MAX_BYTES)
     try:
-        rows = _rows(path, remarks)
+        rows = _rows(path, remarks, _heads_logs)
     finally:
         csv.field_size_limit(limit)
     columns = {name for row, _ in rows for name in row}
@@ -204,6 +213,7 @@ def read_table(path: Path, remarks: Remarks) -> list[Placed]:
             filled = listed(sorted(name[:40] for name in columns)) or "none"
             raise InputError(
                 f"{path}: a table without messages (its filled columns: {filled}). "
-                "Give it the columns `agent` and `content`, or `messages` with a JSON list in each row."
+                "Give it the columns `agent` and `content`, or `messages` with a JSON list in each row. "
+                "If it holds labels, pass it as --labels."
             )
     return [(documents[0][0], str(path))] if len(documents) == 1 else list(documents)

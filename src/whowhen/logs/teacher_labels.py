@@ -1,27 +1,32 @@
 """The labels file that a teacher fills. Rows are only ever added to it."""
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from whowhen.errors import InputError
 from whowhen.logs.label_fields import candidates_in, labelling_model
-from whowhen.logs.labels import is_prediction, rows_in
-from whowhen.logs.run_fields import Remarks, fields_of, first_text, steps_digest
+from whowhen.logs.labels import ID_KEYS, LABELS_NAME, ROW_KEYS, is_prediction, rows_in
+from whowhen.logs.run_fields import Remarks, fields_of, first_text, steps_digest, task_digest
 from whowhen.records import Attribution, Candidates, Trajectory
 from whowhen.runtime.files import changing, make_folder, read_text, write_bytes
 
 _NESTED = {"candidates", "wrong_steps", "step_labels", "label"}
+_OF_A_MESSAGE = {"role", "content", "text", "message"}
 
 
-def _is_label(row: Any) -> bool:
+def _is_label(row: Any, path: Path) -> bool:
+    """A message has an id too. So a row may have other keys only in a file that is named as labels."""
     if not isinstance(row, dict) or is_prediction(row):
         return False
     fields = fields_of(row, "", "")
     nested = {key for key, value in fields.items() if isinstance(value, list | dict)}
-    return bool(fields.keys() & {"id", "log", "question_id"}) and nested <= _NESTED
+    others = fields.keys() - ROW_KEYS - _NESTED
+    if others & _OF_A_MESSAGE or (others and not LABELS_NAME.fullmatch(path.name)):
+        return False
+    return bool(fields.keys() & {*ID_KEYS, "log"}) and nested <= _NESTED
 
 
 class TeacherFile:
@@ -40,12 +45,11 @@ class TeacherFile:
             return read_text(self.path) if self.path.exists() else ""
 
     def _read(self, logs: Sequence[Trajectory]) -> None:
-        digests = {log.id: steps_digest(log) for log in logs}
-        counts, by_id = Counter(digests.values()), {log.id: log for log in logs}
-        # An id depends on how the path was given, so it counts only between logs with the same steps.
-        by_digest = {own: by_id[key] for key, own in digests.items() if counts[own] == 1}
+        by_id, by_steps = {log.id: log for log in logs}, defaultdict(list)
+        for own in logs:
+            by_steps[steps_digest(own)].append(own)
         for row, place in rows_in(self.path):
-            if not _is_label(row):
+            if not _is_label(row, self.path):
                 raise InputError(
                     f"{place}: not a label, and nothing is overwritten. Pass a new file as --out."
                 )
@@ -54,8 +58,13 @@ class TeacherFile:
                 raise InputError(
                     f"{place}: is a label by {by}, and a file takes one teacher. Pass a new file as --out."
                 )
-            name, digest = first_text(fields, "id"), first_text(fields, "log").lower()
-            log = by_id[name] if name in by_id and digest in ("", digests[name]) else by_digest.get(digest)
+            name, digest = first_text(fields, *ID_KEYS), first_text(fields, "log").lower()
+            # An id depends on how the path was given, so it counts only between logs that the digests fit.
+            same = by_steps[digest]
+            same = [own for own in same if task_digest(own) == fields.get("task_digest")] or same
+            log = same[0] if len(same) == 1 else by_id.get(name)
+            if digest and log not in same:
+                continue
             if log and by:
                 self.ranked[log.id] = candidates_in(fields, log.steps, place)
             elif log:
@@ -68,6 +77,7 @@ class TeacherFile:
             {
                 "id": log.id,
                 "log": steps_digest(log),
+                "task_digest": None if "task" in log.given else task_digest(log),
                 "step": answer.step,  # and no agent, since `--agent` may have renamed it
                 "by": self.by,
                 "fault": answer.fault,

@@ -13,6 +13,17 @@ ERRATA = {
     ("a0c07678-e491-4bbc-8f0b-07405144218f", 19, 24): 15,
 }
 
+# These labels blame an agent who is not the speaker at their step. Published results are measured on them as
+# they are. (question_ID, steps in the log, the labelled step)
+BLAMING_ANOTHER = {
+    ("dc22a632-937f-4e6a-b72f-ba0ff3f5ff97", 10, 2),
+    ("851e570a-e3de-4d84-bcfa-cc85578baa59", 10, 6),
+    ("1dcc160f-c187-48c2-b68e-319bd4354f3d", 10, 1),
+    ("5f982798-16b9-4051-ab57-cfc7ebdb2a91", 67, 3),
+    ("b816bfce-3d80-4913-a07d-69b752ce6377", 24, 4),
+    ("14569e28-c88c-43e4-8c32-097d35b9a67d", 16, 12),
+}
+
 _COLUMNS = {"question", "question_ID", "history", "mistake_agent", "mistake_step", "mistake_reason"}
 _HUB_COLUMNS = {
     SUBSETS[0]: _COLUMNS | {"ground_truth", "is_correct"},

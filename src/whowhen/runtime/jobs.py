@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from whowhen.errors import InputError
 from whowhen.runtime import ranks
@@ -48,13 +48,15 @@ def _difference(stored: Any, job: Any, keys: tuple[str, ...] = ()) -> str | None
     return next(filter(None, found), None)
 
 
-def _lock(out: Path, held: ExitStack) -> None:
-    # NFS locks only a file that is open for writing, but a finished job may be read-only.
-    file = held.enter_context((out / RUN_FILE).open("r+" if os.access(out / RUN_FILE, os.W_OK) else "r"))
+def _busy(out: Path) -> InputError:
+    return InputError(f"{out}: another process is working here. Wait for it, or end it.")
+
+
+def _lock(out: Path, file: IO[str], held: ExitStack) -> None:
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise InputError(f"{out}: another process is working here. Wait for it, or end it.") from None
+        raise _busy(out) from None
     except OSError as error:  # Some cluster file systems have no locks.
         if not _unlocked:
             logger.warning(
@@ -64,6 +66,22 @@ def _lock(out: Path, held: ExitStack) -> None:
             )
         _unlocked.append(out)
         held.callback(_unlocked.remove, out)
+
+
+@contextmanager
+def locked(out: Path) -> Iterator[None]:
+    """Keep other processes from a file. Each write replaces that file, so the lock is on one beside it."""
+    with ExitStack() as held:
+        with changing(out):
+            target = out.resolve()
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path = target.with_name(f".{target.name}.lock")
+            file = held.enter_context(path.open("a"))
+            _lock(out, file, held)
+            if not os.fstat(file.fileno()).st_nlink:  # its holder has just removed it
+                raise _busy(out)
+        held.callback(path.unlink, missing_ok=True)
+        yield
 
 
 def _claim(out: Path, job: Job, held: ExitStack) -> None:
@@ -89,7 +107,8 @@ def _claim(out: Path, job: Job, held: ExitStack) -> None:
             f"{path}, key {key}: {cause}, and nothing is overwritten. Pass a new folder as --out."
         )
     with changing(out):
-        _lock(out, held)
+        # NFS locks only a file that is open for writing, but a finished job may be read-only.
+        _lock(out, held.enter_context(path.open("r+" if os.access(path, os.W_OK) else "r")), held)
         remove_partial(out)
 
 

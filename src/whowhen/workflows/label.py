@@ -15,6 +15,7 @@ from whowhen.models.load import load
 from whowhen.models.model import Model
 from whowhen.models.options import ModelName, Options
 from whowhen.records import Attribution, Candidates, Trajectory
+from whowhen.runtime.jobs import locked
 from whowhen.runtime.progress import progress
 from whowhen.workflows.attribute import attribute, gather_requests
 
@@ -22,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 REVIEW = 10
 _SAVE_SECONDS = 10
-_SURE = 0.5
+_UNSURE = 0.5
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def _doubt(log: Trajectory, ranked: Candidates, own: Attribution) -> tuple[float
     theirs = Attribution(id=log.id, strategy="ranked", agent=None, step=step, candidates=ranked)
     scores = fuse(log, own, theirs, default_weights(own)).scores or ()
     causes = []
-    if share < _SURE:
+    if share <= _UNSURE:
         causes.append("the teacher is unsure")
     if own.step != step:
         causes.append("our model disagrees")
@@ -133,17 +134,18 @@ def label(
     )
     if isinstance(own, RemoteModel):
         raise InputError(f"{own.source}: is remote, and --model names a local one. Pass it as --teacher.")
-    file, failed = TeacherFile(out, _maker(teacher), logs), _failed(logs)
-    left, before = [log for log in failed if log.id not in file.ranked], len(file.ranked)
-    batch, doubts = [], []
-    if options.ledger.batch:
-        gather_requests(teacher, left, ["ranked"])
-        batch = options.ledger.settle(done=before)
-    else:
-        if left:
-            _teach(teacher, left, file)
-        logger.info("%s: added %d rows to the teacher's %d.", out, len(file.ranked) - before, before)
-        doubts = _review(own, failed, file, review)
+    failed, batch, doubts = _failed(logs), [], []
+    with locked(out):
+        file = TeacherFile(out, _maker(teacher), logs)
+        left, before = [log for log in failed if log.id not in file.ranked], len(file.ranked)
+        if options.ledger.batch:
+            gather_requests(teacher, left, ["ranked"])
+            batch = options.ledger.settle(done=before)
+        else:
+            if left:
+                _teach(teacher, left, file)
+            logger.info("%s: added %d rows to the teacher's %d.", out, len(file.ranked) - before, before)
+            doubts = _review(own, failed, file, review)
     return Labelled(
         path=out,
         labels=sum(bool(file.ranked.get(log.id)) for log in failed),

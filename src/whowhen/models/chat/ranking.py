@@ -9,6 +9,8 @@ from whowhen.models.chat.replies import json_values, probability_of, stated_numb
 from whowhen.records import FAULTS, Candidates, fault_kind
 from whowhen.strategies import MOST_CANDIDATES
 
+UNSTATED = 0.5  # the probability of a first choice that came without one
+
 BRIEF = """\
 Below is the log of a run in which AI agents worked on a task. The run is believed to have failed. Find its \
 decisive step: the earliest step whose correction would have made the run succeed, with everyone carrying \

@@ -86,7 +86,7 @@ def _read(question: Question, completion: Completion) -> Answer:
     if question.kind == "rank":  # It gave one step where a ranking was asked for.
         if (step := option + question.excerpt.start) not in question.named_steps():
             return Answer(None, cause=OUTSIDE)
-        return Answer(option, candidates=((step, 1.0),), fault="other", reason=reason)
+        return Answer(option, candidates=((step, ranking.UNSTATED),), fault="other", reason=reason)
     spoke = any(step.agent == agent for step in question.excerpt.steps)
     return Answer(option, agent if spoke else None, reason=reason)
 
