@@ -36,29 +36,65 @@ def runs(tmp_path):
     return write_rows(tmp_path / "runs.jsonl", map(order, range(14)))
 
 
-def test_the_command_makes_unverified_failures_of_every_kind(runs, tmp_path):
+def test_the_command_makes_faults_that_reach_the_refund(runs, tmp_path):
     result = whowhen("inject", runs, "--out", tmp_path / "new" / "made.jsonl").ok()
     assert "28 synthetic" in result.err and "unverified" in result.err
     clean, made = {log.id: log for log in api.read_logs(runs)}, api.read_logs(tmp_path / "new")
     assert made == api.inject(reversed(clean.values())) != api.inject(clean.values(), seed=1)
-    assert {log.injection.kind for log in made} == set(MISTAKES)
-    assert {log.label.step for log in made} == {2, 4, 5, 7}  # no instruction, task or tool's result
+    assert {log.injection.kind for log in made} == {"wrong_number", "wrong_identifier", "omission"}
+    assert {log.label.step for log in made} == {2, 4, 5}
     assert len({(log.injection.origin, log.label.step) for log in made}) == 28
     for log in made:
         origin, step = clean[log.injection.origin], log.label.step
         assert (log.synthetic, log.succeeded, log.injection.verified) == (True, False, False)
         assert log.task_id == origin.task_id and log.label.agent == "assistant"
         assert log.steps[:step] == origin.steps[:step] and log.steps[step] != origin.steps[step]
+        assert origin.steps[5] not in log.steps and log.steps[step + 1 :] != origin.steps[step + 1 :]
+
+
+def test_a_replay_tries_every_kind_of_mistake_but_none_of_the_customers(runs):
+    def replay(log, first):
+        return replace(log, steps=first, succeeded=first == log.steps[: len(first)])
+
+    talked = [
+        replace(log, steps=(*log.steps, Step("customer", "Is it all 250?"))) for log in api.read_logs(runs)
+    ]
+    made = api.inject(talked, replay=replay)
+    assert {log.injection.kind for log in made} == set(MISTAKES)
+    assert {log.label.step for log in made} == {2, 4, 5, 7}
+
+
+def spoiled(*turns):
+    """Every failure that some seeds make of one run, as its steps' texts, by the labelled step."""
+    clean = Trajectory(
+        id="a", task_id="a", task="Sum", steps=tuple(Step(*own) for own in turns), succeeded=True
+    )
+    made = (log for seed in range(9) for log in api.inject([clean], per_run=9, seed=seed))
+    return {log.label.step: [step.content for step in log.steps] for log in made}
 
 
 def test_later_steps_build_on_a_wrong_number():
-    said = ("Total 480.", "So 480, not 1480 or 480.5.", "Answer: 480")
-    clean = Trajectory(id="a", task_id="a", task="Sum", steps=tuple(map(Step, "ABC", said)), succeeded=True)
-    made = (log for seed in range(9) for log in api.inject([clean], per_run=3, seed=seed))
-    log = next(log for log in made if log.label.step == 0 and log.injection.kind == "wrong_number")
-    wrong = log.steps[0].content[6:9]
-    assert wrong != "480"
-    assert [step.content for step in log.steps[1:]] == [f"So {wrong}, not 1480 or 480.5.", f"Answer: {wrong}"]
+    said = spoiled(("A", "Total 480."), ("B", "So 480, not 1480 or 480.5."), ("C", "Answer: 480"))[0]
+    wrong = said[0][6:9]
+    assert wrong != "480" and said[1:] == [f"So {wrong}, not 1480 or 480.5.", f"Answer: {wrong}"]
+
+
+@pytest.mark.parametrize("speaker", ["customer", "tool"])
+def test_a_value_that_is_put_right_or_leads_nowhere_is_not_spoiled(speaker):
+    turns = [("A", "It is 480."), ("A", "I looked on 33 shelves."), (speaker, "480"), ("A", "Answer: 480")]
+    assert spoiled(*turns).keys() == {3}
+
+
+@pytest.mark.parametrize("name", ["tau-airline", "tau-retail"])
+def test_real_runs_are_spoiled_only_in_an_agents_step_that_changes_later_ones(real_data, monkeypatch, name):
+    monkeypatch.setenv("WHOWHEN_DATA", str(real_data))
+    clean = {log.id: log for log in api.read_logs(name) if log.succeeded}
+    assert len(made := api.inject(clean.values())) > 30
+    for log in made:
+        origin, after = clean[log.injection.origin], log.label.step + 1
+        assert log.steps[log.label.step].kind == "agent" and log.steps[after:] != origin.steps[after:]
+        users = [[step for step in own.steps if step.kind == "user"] for own in (log, origin)]
+        assert users[0] == users[1]
 
 
 def test_bad_input_is_refused_and_nothing_is_lost(runs, data, tmp_path):

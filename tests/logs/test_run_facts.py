@@ -138,14 +138,7 @@ def test_a_row_that_names_another_agent_is_stale_on_a_trace(tmp_path):
     assert read_logs(trace, labels=labels, agents={"Coder": "Checker"})[0].label.step == 2
     write_rows(labels, [read_rows(labels)[0] | {"log": steps_digest(*read_logs(trace))}])
     result = whowhen("show", trace, "--labels", labels, "--json")
-    assert result.rows()[0]["label"]["agent"] == "Checker" and "not 'Checker'" in result.err
-
-
-def test_on_a_list_of_messages_such_a_row_is_used_with_a_warning(tmp_path):
-    write_rows(tmp_path / "a.json", [CHAT])
-    write_rows(tmp_path / "labels.jsonl", [{"id": "a", "step": 0, "agent": "assistant"}])
-    result = whowhen("show", tmp_path, "--json")
-    assert result.rows()[0]["label"]["step"] == 0 and "is by 'user', not 'assistant'" in result.err
+    assert result.rows()[0]["label"] is None and "not 'Checker'" in result.err
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,15 @@ def test_a_killed_attribute_goes_on_and_then_leaves_nothing(request, model, sear
     assert not [path for path in Path(os.environ["XDG_CACHE_HOME"], "whowhen").rglob("*") if path.is_file()]
 
 
+def test_a_judge_does_not_cost_a_killed_attribute_its_answers(adapter, server, searched, tmp_path):
+    data = write_rows(tmp_path / "logs.jsonl", marked_records(2))
+    command = ("attribute", data, "--model", adapter, "--json")
+    assert killed((*command, "--strategy", "ranked"), r"os.rename .*unfinished", skip=3)
+    assert len(whowhen(*command, "--judge", "openai:big").rows()) == 4
+    assert searched.count("job-0-0") == 1  # by the judge alone
+    assert searched.count("job-1-1") == 2
+
+
 def test_the_cache_spares_a_log_until_it_or_the_question_changes(adapter, searched, tmp_path):
     records = marked_records(1)
     data = write_rows(tmp_path / "logs.jsonl", records)

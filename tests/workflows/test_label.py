@@ -1,9 +1,10 @@
 import json
+import threading
 
 import pytest
 import yaml
 from fake_server import completion, failure, perfect, prompt_of, ranking
-from support import manifest, marked_records, plain_log, read_rows, whowhen, write_rows
+from support import ROOT, manifest, marked_records, plain_log, read_rows, whowhen, write_rows
 
 import whowhen as api
 from whowhen.training.targets import expert_counts
@@ -164,6 +165,66 @@ def test_nothing_is_overwritten_and_no_label_is_an_error(server, tmp_path):
     server.reply = lambda _: completion("Hmm.")
     result = whowhen("label", logs, *TEACHER, "--out", tmp_path / "new.jsonl")
     assert result.code == 2 and "unclear reply" in result.err and not (tmp_path / "new.jsonl").exists()
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        read_rows(ROOT / "tests/logs/inputs/labels/msgs.jsonl"),
+        [{"id": "m0", "step": 0, "agent": "Coder", "output": "8"}],
+        [{"id": "q0", "question": "What is 24 / 2?", "answer": "12"}],
+    ],
+    ids=["messages", "steps", "questions"],
+)
+def test_no_label_is_added_to_a_file_of_other_rows(server, tmp_path, rows):
+    out = write_rows(tmp_path / "other.jsonl", rows)
+    command = ("label", raw(tmp_path / "logs", 1), *TEACHER, "--out", out)
+    whowhen(*command).refused("not a label, and nothing is overwritten")
+    assert read_rows(out) == rows and not server.requests
+
+
+def test_a_second_command_on_the_same_file_is_refused(server, tmp_path):
+    logs, out = raw(tmp_path / "logs", 2), tmp_path / "out" / "t.jsonl"
+    asked, go_on = threading.Event(), threading.Event()
+
+    def held(request):
+        asked.set()
+        go_on.wait(60)
+        return perfect(request)
+
+    server.reply = held
+    first = threading.Thread(target=lambda: api.label(logs, "openai:big", out=out))
+    first.start()
+    asked.wait(60)
+    second = whowhen("label", logs, *TEACHER, "--out", out)
+    go_on.set()
+    first.join()
+    assert second.code == 2 and "another process is working here" in second.err
+    whowhen("label", logs, *TEACHER, "--out", out).ok()
+    assert (len(read_rows(out)), len(server.requests), list(out.parent.iterdir())) == (4, 4, [out])
+
+
+def test_batch_files_beside_the_logs_are_no_runs(server, tmp_path):
+    logs = raw(tmp_path / "logs", 1)
+    out, requests = logs / "teacher.labels.jsonl", logs / "requests.jsonl"
+    whowhen("label", logs, *TEACHER, "--out", out, "--batch", requests).ok()
+    asked = read_rows(requests)
+    replies = [
+        {"custom_id": row["custom_id"], "response": {"body": perfect(row["body"])[1]}} for row in asked
+    ]
+    write_rows(logs / "errors.jsonl", [{"custom_id": asked[0]["custom_id"], "error": {"code": "expired"}}])
+    whowhen("label", logs, *TEACHER, "--out", out, "--replies", write_rows(logs / "out.jsonl", replies)).ok()
+    result = whowhen("show", logs, "--json")
+    assert [row["id"] for row in result.rows()] == ["job-0-0", "job-0-1", "good"]
+    assert len(read_rows(out)) == 2 and result.err.count("so it was passed over") == 3
+    whowhen("show", requests).refused("batch")
+
+
+def test_a_reply_in_prose_is_not_stored_as_certain(server, tmp_path):
+    server.reply = lambda _: completion("I cannot tell.\nStep: 0\nBut nothing supports it.")
+    done = api.label(raw(tmp_path / "logs", 1), "openai:big", out=tmp_path / "p.jsonl")
+    assert [row["candidates"] for row in read_rows(done.path)] == [[{"step": 0, "probability": 0.5}]] * 2
+    assert ["the teacher is unsure" in own.why for own in done.review] == [True, True]
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -9,7 +9,7 @@ from whowhen.data.dice import Dice
 _NUMBER = re.compile(
     r"(?<![\w.#-])\d{1,6}(?:\.\d{1,6})?(?![\w@-]|\.\d|(?<!\d\d)\.\s+[A-Z*])"
 )  # no list's "1. "
-_IDENTIFIER = re.compile(r"(?<![\w.-])(?=[\w-]{0,63}\d)\w[\w-]{5,62}\w(?![\w-])", re.ASCII)
+_IDENTIFIER = re.compile(r"(?<![\w.-])(?=[\w-]{0,63}\d)\w[\w-]{4,62}\w(?![\w-])", re.ASCII)
 _CALL = re.compile(r"^[\w.-]+(?=\(\{)", re.MULTILINE)
 _FIELD = re.compile(r', ?"\w+": ?(?:"[^"\\\n]*"|[\d.]+|true|false)(?=[,}])')
 _SENTENCE_END = re.compile(r"(?<=\n)|(?<=[a-z][.?!] )")

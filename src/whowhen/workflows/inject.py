@@ -43,7 +43,8 @@ def _changes(facts: Facts) -> list[Turn]:
 def _outcome(facts: Facts) -> dict[int, set[str]]:
     """Return the values that make up a run's outcome, by the step that holds them."""
     outcome = {}
-    for turn in _changes(facts):
+    # A tool's last call may undo its earlier ones.
+    for turn in {own.writing_tools[0]: own for own in _changes(facts)}.values():
         _, name, arguments = turn.step.content.partition(f"{turn.writing_tools[0]}(")
         # A short number has other meanings in other steps.
         outcome[turn.number] = {own for own in values_in(arguments) if name and len(own) > 2}
