@@ -89,7 +89,8 @@ def test_a_value_that_is_put_right_or_leads_nowhere_is_not_spoiled(speaker):
 def test_real_runs_are_spoiled_only_in_an_agents_step_that_changes_later_ones(real_data, monkeypatch, name):
     monkeypatch.setenv("WHOWHEN_DATA", str(real_data))
     clean = {log.id: log for log in api.read_logs(name) if log.succeeded}
-    assert len(made := api.inject(clean.values())) > 30
+    made = api.inject(clean.values())
+    assert len(made) > 30
     for log in made:
         origin, after = clean[log.injection.origin], log.label.step + 1
         assert log.steps[log.label.step].kind == "agent" and log.steps[after:] != origin.steps[after:]

@@ -25,6 +25,11 @@ def mixed(tmp_path_factory):
         | {"history": [step for number, step in enumerate(row["history"]) if number != row["mistake_step"]]}
         for n, row in enumerate(records[12::2])
     ]
+    for row in clean:
+        row["history"] += [
+            {"name": "Coder", "content": "It is 480."},
+            {"name": "Checker", "content": "Answer: 480"},
+        ]
     write_rows(folder / "good.jsonl", clean)
     whowhen("inject", folder, "--out", folder / "injected.jsonl").ok()
     return folder

@@ -134,9 +134,9 @@ def label(
     )
     if isinstance(own, RemoteModel):
         raise InputError(f"{own.source}: is remote, and --model names a local one. Pass it as --teacher.")
-    failed, batch, doubts = _failed(logs), [], []
+    batch, doubts = [], []
     with locked(out):
-        file = TeacherFile(out, _maker(teacher), logs)
+        file, failed = TeacherFile(out, _maker(teacher), logs), _failed(logs)
         left, before = [log for log in failed if log.id not in file.ranked], len(file.ranked)
         if options.ledger.batch:
             gather_requests(teacher, left, ["ranked"])
