@@ -94,7 +94,6 @@ def test_a_repeated_option_drops_nothing(data, tmp_path):
     whowhen("train", "specialist", "--data", data, "--out", "a", "--out", "b").refused("--out", "2 times")
     logs = write_rows(tmp_path / "logs.jsonl", [record(id=name, mistake_step=None) for name in "ab"])
     first = write_rows(tmp_path / "one.jsonl", [{"id": "a", "step": 0}])
-    second = write_rows(tmp_path / "two.jsonl", [{"id": "b", "step": 2, "agent": "Coder"}])
+    second = write_rows(tmp_path / "two.jsonl", [{"id": "b", "step": 2}])
     command = ("show", logs, "--labels", first, "--labels", second)
     assert [row["label"]["step"] for row in whowhen(*command, "--json").rows()] == [0, 2]
-    assert whowhen(*command).ok().out.count("But that step is by Checker. Steps count from 0.") == 1

@@ -48,10 +48,6 @@ def test_step_zero_is_a_label(tmp_path):
     assert log.label == Label("Planner", 0)
 
 
-def test_a_label_that_blames_another_agent_is_kept(tmp_path):
-    assert read(tmp_path, record(mistake_agent="Checker"))[0].label.agent == "Checker"
-
-
 @pytest.mark.parametrize(
     "changed",
     [

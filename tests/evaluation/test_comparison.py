@@ -73,7 +73,9 @@ def test_a_report_compares_on_shared_logs_and_keeps_cited_figures_apart(server, 
     assert r"\$\\frac\$\|\<b\>\[x\](y)" in measured
     assert (tmp_path / "out" / "plot-1.png").read_bytes().startswith(b"\x89PNG") and "(plot-1.png)" in page
 
-    relabelled = write_rows(tmp_path / "other.jsonl", [record | {"mistake_step": 0} for record in records])
+    relabelled = write_rows(
+        tmp_path / "other.jsonl", [record | {"mistake_step": 0, "mistake_agent": None} for record in records]
+    )
     whowhen("report", *results, "--data", relabelled, "--out", tmp_path / "again").refused("data.hash")
 
 

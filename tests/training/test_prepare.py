@@ -61,7 +61,11 @@ def test_no_task_spans_two_folds(prepared):
 def test_the_label_changes_no_input(tmp_path, recipe):
     inputs = []
     for step in (0, 3):
-        prepare(tmp_path / str(step), recipe, [marked_records()[0] | {"mistake_step": step}]).ok()
+        prepare(
+            tmp_path / str(step),
+            recipe,
+            [marked_records()[0] | {"mistake_step": step, "mistake_agent": None}],
+        ).ok()
         out = tmp_path / str(step) / "out"
         prompt = load_from_disk(out / "chat")["which_step"][0]["prompt"]
         inputs.append((load_from_disk(out / "steps")[0]["steps"], prompt))
