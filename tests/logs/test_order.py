@@ -27,6 +27,7 @@ def test_a_newest_first_table_is_read_in_time_order():
         ("time", ["1/2/2026 12:01 AM", "1/1/2026 11:59 PM", "1/1/2026 9:58 AM"]),
         ("time", ["10:00:01", "9:59:59", "9:59:59"]),
         ("time", ["10:00:01", None, "9:59:59"]),
+        ("date", [46083.3972, 46083.3965, 46083.3958]),
         ("step", [10, 9, 8]),
     ],
 )
@@ -45,7 +46,8 @@ def test_every_kind_of_file_and_of_time(tmp_path, suffix, key, values):
 @pytest.mark.parametrize(
     ("columns", "rows", "expected"),
     [
-        ("step", "d,1 c,0 b,1 a,0", ["ab", "cd"]),
+        ("step", "d,1 c,0 b,1 a,0", ["cd", "ab"]),
+        ("task_id,step", "a,x,0 b,x,1 c,y,0 d,y,1 e,x,0 f,x,1", ["ab", "cd", "ef"]),
         ("run_id,time", "d,y,9:04 b,x,9:03 c,y,9:02 a,x,9:01", ["cd", "ab"]),
         ("time", "a,9:01 c,9:03 b,9:02 d,9:04", ["abcd"]),
         ("time,id", "b,9:02,2 c,9:02,3 a,9:01,1", ["abc"]),

@@ -160,7 +160,9 @@ def _runs(rows: Sequence[tuple[Row, str]], columns: set[str]) -> list[list[tuple
                 runs.append([])
             runs[-1].append((row, place))
             last = row.get("step")
-    return runs
+    # In the file's order, because a run without an id is named by its position.
+    positions = {place: index for index, (_, place) in enumerate(rows)}
+    return sorted(runs, key=lambda run: positions[run[0][1]])
 
 
 def _is_of_tool(row: Row) -> bool:

@@ -29,8 +29,17 @@ def _iso(value: Any) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
+def _serial(value: Any) -> datetime:
+    """Read a spreadsheet's count of days, such as 46083.396. Any other number is a count or a duration."""
+    days = float(str(value).replace(",", "."))
+    if not 40_000 < days < 60_000:
+        raise ValueError(value)
+    return datetime(1899, 12, 30, tzinfo=UTC) + timedelta(days)
+
+
 def _times(values: Sequence[Any]) -> list[datetime]:
-    if (times := _parsed(values, _iso)) or not all(":" in str(value) for value in values):
+    times = _parsed(values, _iso) or _parsed(values, _serial)
+    if times or not all(":" in str(value) for value in values):
         return times
     from dateutil.parser import parse
 

@@ -1,8 +1,8 @@
 """MLflow's spans, in which every attribute is JSON text."""
 
 from whowhen.logs.formats.spans import names, otel
-from whowhen.logs.formats.spans.otlp import attributes_of, has_span_id
-from whowhen.logs.formats.spans.span import KINDS, Facts, Span, SpanFormat, ids_of, plain_id
+from whowhen.logs.formats.spans.otlp import attributes_of, has_span_id, plain_id
+from whowhen.logs.formats.spans.span import KINDS, Facts, Span, SpanFormat, ids_of
 from whowhen.logs.formats.values import Fields, decoded, items, loose, pick, word
 
 _ABOUT_THE_RUN = ("mlflow.trace.session", "mlflow.trace.user", "mlflow.modelId", "mlflow.source.git.commit")
