@@ -24,7 +24,7 @@ from whowhen.reports.page import write_page
 
 Logs = list[whowhen.Trajectory]
 DRAWN = "() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
-KEYS = {"next_run": "J", "next_step": "j", "next_suspect": "s", "mark": "m"}
+KEYS = {"next_run": "J", "next_step": "j", "next_suspect": "s"}
 
 
 def many_runs(sample: Logs, count: int) -> Logs:
@@ -72,6 +72,8 @@ def in_browser(browser: Browser, path: Path, several: bool, repeats: int) -> dic
     for name, key in KEYS.items():
         if several or name != "next_run":
             costs[name] = cost(partial(tab.keyboard.press, key), repeats)
+    costs["mark"] = cost(partial(tab.keyboard.press, "m"))
+    tab.keyboard.press("Enter")  # leaves the reason's box
     if several:
         costs["patterns"] = cost(partial(tab.keyboard.press, "p"))
     tab.keyboard.press("/")
@@ -86,7 +88,7 @@ def measure(browser: Browser, model: whowhen.Model, logs: Sequence[whowhen.Traje
     answers = [model.attribute(log) for log in logs]
     with TemporaryDirectory() as folder:
         started = time.process_time()
-        write_page(path := Path(folder) / "runs.html", logs, answers)
+        write_page(path := Path(folder) / "runs.html", logs, answers, model=model)
         built = {"build": round(1000 * (time.process_time() - started), 1)}
         costs = built | in_browser(browser, path, len(logs) > 1, repeats)
         return {"megabytes": round(path.stat().st_size / 1e6, 2), "milliseconds": costs}

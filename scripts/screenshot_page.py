@@ -23,7 +23,7 @@ def main() -> None:
     answers, by_id = [model.attribute(log) for log in logs], {log.id: log for log in logs}
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         path = Path(folder) / "runs.html"
-        write_page(path, [replace(log, label=None) for log in logs], answers)
+        write_page(path, [replace(log, label=None) for log in logs], answers, model=model)
         tab = browser.new_page(viewport={"width": 1360, "height": 830})
         tab.goto(path.as_uri())
         tab.screenshot(path=DOCS / "page-patterns.png")

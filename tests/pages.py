@@ -40,6 +40,14 @@ def press(tab, *keys):
         tab.keyboard.press(key)
 
 
+def act(tab, *keys):
+    """Presses shortcuts, and leaves the reason's box after each key that marks."""
+    for key in keys:
+        press(tab, key)
+        if key in ("a", "m"):
+            press(tab, "Enter")
+
+
 def texts(tab, selector):
     return tab.locator(selector).all_text_contents()
 
@@ -62,8 +70,9 @@ def own_mark(tab):
 
 def export(tab, path=None):
     with tab.expect_download() as started:
-        press(tab, "x")
-    assert started.value.suggested_filename == "labels.jsonl"
+        tab.click("#export")
+    if path and path.is_dir():
+        path = path / started.value.suggested_filename
     if path:
         started.value.save_as(path)
     return path or started.value.path()

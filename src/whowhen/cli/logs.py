@@ -81,7 +81,7 @@ def attribute(
         if len(printed) > 1:
             print(blame_summary(printed))
         if html and logs:
-            pages.write(html, logs, answers, loaded.options.masking)
+            pages.write(html, logs, answers, loaded.options.masking, model=loaded)
         elif html:
             logger.warning("%s: not written, because no run was attributed.", html)
         if not flags.dry_run:

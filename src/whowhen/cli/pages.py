@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from whowhen.masking.runs import Masking
+from whowhen.models.model import Model
 from whowhen.records import Attribution, Trajectory
 from whowhen.reports.patterns import Report
 
@@ -24,8 +25,9 @@ def write(
     answers: Sequence[Attribution | None] | None,
     masking: Masking,
     report: Report | None = None,
+    model: Model | None = None,
 ) -> None:
     from whowhen.reports.page import write_page
 
-    write_page(path, logs, answers, masking, report=report)
+    write_page(path, logs, answers, masking, report=report, model=model)
     logger.info("Wrote %s", path)

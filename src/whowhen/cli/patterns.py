@@ -89,7 +89,8 @@ def patterns(
         else:
             print(patterns_text(report, top))
         if html and (failed := outcomes_of(logs).failed):
-            pages.write(html, failed, [answers.get(log.id) for log in failed], options.masking, report)
+            answered = [answers.get(log.id) for log in failed]
+            pages.write(html, failed, answered, options.masking, report, loaded)
         elif html:
             logger.warning("%s: not written, because no run failed.", html)
     if fail_on_rise and report.summary.rising:

@@ -48,7 +48,7 @@ LABELS_NAME = re.compile(r"(?:(.+)\.)?labels(?: ?\(\d+\))?\.jsonl", re.IGNORECAS
 ID_KEYS = ("id", "run_id", "question_id")
 ROW_KEYS = {*ID_KEYS, "log", "task", "question", *OUTCOME_KEYS, *LABEL_KEYS, *TRAINING_KEYS}
 ROW_KEYS |= {prefix + key for prefix in ("", "mistake_") for key in ("step", "agent", "reason")}
-ROW_KEYS |= {"task_digest", "removed", "exported"}
+ROW_KEYS |= {"task_digest", "removed", "unmarked", "exported"}
 _TABLE = re.compile(r"\.(csv|tsv)(\.gz)?$", re.IGNORECASE)
 _LABELS = ("label", "model's label")
 _REMOVED = object()  # said in place of a label
@@ -268,6 +268,8 @@ class Labeller:
         if (outcome := stated_outcome(fields)) is not None:
             said["outcome"] = outcome
         label = None if step is None else label_at(steps, step, agent, reason, place, remarks)
+        if verdict(fields.get("unmarked")):
+            said["label"] = None  # replaces the person's earlier row, so that the model's label stands
         if verdict(fields.get("removed")):
             said["label"] = _REMOVED
         elif label := completed(label, fields, steps, place, remarks):
@@ -334,6 +336,9 @@ class Labeller:
                 found.log = replace(
                     found.log, given={**found.log.given, _KEY_IN_A_ROW.get(what, what): value}
                 )
+            if what == "label" and self._exported[key].year > 1:  # the page must know which work is later
+                given = {**found.log.given, "exported": self._exported[key].isoformat()}
+                found.log = replace(found.log, given=given)
             log = found.log
             if isinstance(value, Label):
                 if value.by and log.succeeded:

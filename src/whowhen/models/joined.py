@@ -15,7 +15,7 @@ from whowhen.models.chat_models import ChatModel
 from whowhen.models.fusion import default_weights, fuse, is_unsure, not_asked
 from whowhen.models.model import AnswerStore, Model
 from whowhen.models.options import Plugin
-from whowhen.records import Attribution, Trajectory
+from whowhen.records import Attribution, Evidence, Trajectory
 from whowhen.strategies import with_tokens
 
 logger = logging.getLogger(__name__)
@@ -48,6 +48,9 @@ class _Pair(Model):
 
     def parts(self) -> list[Model]:
         return [*self.own.parts(), *self.other.parts()]
+
+    def evidence(self, log: Trajectory, step: int) -> tuple[Evidence, ...] | None:
+        return self.own.evidence(log, step)
 
 
 class FusedModel(_Pair):

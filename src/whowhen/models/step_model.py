@@ -120,6 +120,7 @@ class StepModel(Model):
             self.source = folder.resolve().name
         self.frozen = False  # whether LoRA is switched off
         self._language_model: tuple[Backbone, Cutter] | None = None
+        self._last_view: tuple[Trajectory, View] | None = None  # the page asks about each suspect of a log
 
     def open(self, states: Path | None = None) -> None:
         if self._language_model or not self.reads_text:
@@ -172,10 +173,11 @@ class StepModel(Model):
         }
 
     def evidence(self, log: Trajectory, step: int) -> tuple[Evidence, ...] | None:
-        excerpt = Excerpt.of(log)
-        return _evidence(
-            self.head, self.head.view("which_step", excerpt, self.head.systems_of(excerpt)), step
-        )
+        last = self._last_view
+        if last is None or last[0] is not log:
+            excerpt = Excerpt.of(log)
+            last = self._last_view = log, self.head.view("which_step", excerpt, self.head.systems_of(excerpt))
+        return _evidence(self.head, last[1], step)
 
     def ablations(self) -> dict[str, Model]:
         if not self.reads_text or not self.manifest:

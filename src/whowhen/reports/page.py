@@ -15,6 +15,7 @@ from jinja2 import Environment, StrictUndefined
 
 from whowhen.errors import InputError
 from whowhen.masking.runs import Masking
+from whowhen.models.model import Model
 from whowhen.records import Attribution, Trajectory
 from whowhen.reports.page_data import page_data
 from whowhen.reports.patterns import Report
@@ -94,13 +95,15 @@ def write_page(
     masking: Masking | None = None,
     *,
     report: Report | None = None,
+    model: Model | None = None,
 ) -> None:
     """`answers` has one entry a log, or is None when no model was asked.
 
     `report` is about these logs, and already masked. Without it, the logs are grouped here.
+    `model` gave the answers, and is asked for the evidence against their other suspects.
     """
     check_page_path(path)
-    data = page_data(logs, answers or [None] * len(logs), masking or Masking(), report)
+    data = page_data(logs, answers or [None] * len(logs), masking or Masking(), report, model)
     try:
         write_bytes(path, _SIGNATURE + _render(data).encode())
     except OSError as error:

@@ -8,6 +8,7 @@ from typing import Any
 
 from whowhen.logs.run_fields import steps_digest, task_digest
 from whowhen.masking.runs import MaskedRun, Masking
+from whowhen.models.model import Model
 from whowhen.models.signals.facts import Facts
 from whowhen.models.signals.table import named_values
 from whowhen.records import FAULTS, Attribution, Excerpt, Label, Trajectory, digest, same_agent
@@ -41,11 +42,28 @@ def _score_meaning(answer: Attribution) -> str:
     return _SCORES.get(answer.strategy, "The scores only rank the steps: they are not chances.")
 
 
-def _answer(log: Trajectory, answer: Attribution) -> dict[str, Any]:
+def _evidence(run: MaskedRun, answer: Attribution, model: Model | None) -> dict[int, list[dict[str, Any]]]:
+    """Return the masked evidence against each suspect, by its step."""
+    if answer.step is None or answer.evidence is None:
+        return {}
+    found = {answer.step: answer.evidence}
+    for step in answer.suspects or ():
+        if model and step not in found:
+            other = replace(answer, evidence=model.evidence(run.original, step))
+            found[step] = run.answer(other).evidence or ()
+    return {
+        step: [
+            {"text": _shown(own.text), "values": named_values(own.signal, _shown(own.text))} for own in lines
+        ]
+        for step, lines in found.items()
+    }
+
+
+def _answer(run: MaskedRun, answer: Attribution, model: Model | None) -> dict[str, Any]:
+    log = run.log
     taker = None if answer.step is None else log.steps[answer.step].agent
     suspects = [] if answer.step is None else [answer.step, *(answer.suspects or ())]
     return {
-        "strategy": _shown(answer.strategy),
         "step": answer.step,
         "agent": _shown(answer.agent),
         "blamesOther": bool(answer.agent and taker and not same_agent(answer.agent, taker)),
@@ -58,14 +76,7 @@ def _answer(log: Trajectory, answer: Attribution) -> dict[str, Any]:
         "scores": [round(s, 6) if math.isfinite(s) else 0 for s in answer.scores] if answer.scores else None,
         "meaning": _score_meaning(answer),
         "suspects": list(dict.fromkeys(suspects)),
-        "evidence": [
-            {
-                "text": _shown(own.text),
-                "weight": f"{own.weight:+.2f}",
-                "values": named_values(own.signal, _shown(own.text)),
-            }
-            for own in answer.evidence or ()
-        ],
+        "evidence": _evidence(run, answer, model),
         "telling": next((_shown(own.text) for own in most_telling_first(answer.evidence or ())), ""),
         "unfamiliar": bool(answer.unfamiliar),
         "shortened": bool(answer.shortened and answer.tokens),
@@ -97,7 +108,7 @@ def _unlabelled(log: Trajectory, answer: Attribution | None) -> dict[str, Any]:
     }
 
 
-def _run(run: MaskedRun, answer: Attribution | None) -> dict[str, Any]:
+def _run(run: MaskedRun, answer: Attribution | None, model: Model | None) -> dict[str, Any]:
     """`id`, `agents`, `label` and `given` are exported, so they stay unescaped.
 
     Labels must find the real log, so they leave out what was masked. One without an agent gets its step's.
@@ -136,7 +147,7 @@ def _run(run: MaskedRun, answer: Attribution | None) -> dict[str, Any]:
         "succeeded": log.succeeded,
         "injection": fault
         and {"kind": _shown(fault.kind), "origin": _shown(fault.origin), "verified": fault.verified},
-        "answer": answer and _answer(log, answer),
+        "answer": answer and _answer(run, answer, model),
         "unlabelled": _unlabelled(log, answer),
     }
 
@@ -211,10 +222,11 @@ def page_data(
     answers: Sequence[Attribution | None],
     masking: Masking,
     report: Report | None,
+    model: Model | None = None,
 ) -> dict[str, Any]:
     masked = masking.apply(logs, "the page")
     answers = [answer and run.answer(answer) for run, answer in zip(masked, answers, strict=True)]
-    runs = list(map(_run, masked, answers))
+    runs = [_run(run, answer, model) for run, answer in zip(masked, answers, strict=True)]
     if report is None:
         # Logs from several sources may share an id.
         uses = Counter(log.id for log in logs)

@@ -3,7 +3,7 @@
 import json
 
 from fake_server import completion
-from pages import TAUGHT, export, exported, imported, log, place, press, read_with
+from pages import TAUGHT, act, answer, export, exported, imported, log, own_mark, place, press, read_with
 from playwright.sync_api import expect
 from support import manifest, marked_records, read_rows, whowhen, write_rows
 
@@ -36,11 +36,11 @@ def test_labels_marked_on_the_page_train_a_model(tab, tmp_path, adapter, recipe)
     press(tab, "Enter")
     steps = [guesses[0]["step"], *(row["mistake_step"] for row in records[1:8])]
     for step in steps[1:]:
-        press(tab, "J", "g", *"j" * step, "m")
+        act(tab, "J", "g", *"j" * step, "m")
     tab.reload()
     expect(tab.locator("#marked")).to_have_text("8 of 10 marked")
     assert place(tab) == (logs[7].id, steps[7])
-    assert tab.text_content("#next code").endswith("--data DIR --labels labels.jsonl --out MODEL")
+    assert tab.text_content("#next code").endswith("--data DIR --out MODEL")
 
     with tab.expect_download() as started:
         tab.click("#export")
@@ -62,7 +62,7 @@ def test_an_explainers_reason_is_shown_and_can_be_accepted(tab, tmp_path, server
     (row,) = whowhen("attribute", runs, *options).rows()
     tab.goto((tmp_path / "p.html").as_uri())
     expect(tab.locator("#answer")).to_contain_text("Reason, written by a modelIt counted the wrong aisle.")
-    press(tab, "a")
+    act(tab, "a")
     assert exported(tab, "step", "reason") == [(row["step"], "It counted the wrong aisle.")]
 
 
@@ -74,7 +74,7 @@ def test_one_export_holds_the_whole_state_and_reads_back_in(tab, tmp_path):
     earlier = write_rows(tmp_path / "e.jsonl", [{"id": "earlier", "step": 2, "fault": "My own kind"}, facts])
     whowhen("show", runs, "--labels", earlier, "--html", tmp_path / "p.html").ok()
     tab.goto(f"{(tmp_path / 'p.html').as_uri()}#run=gone")
-    press(tab, "u", "J", "J", "J", "j", "m")
+    act(tab, "u", "J", "J", "J", "j", "m")
     whole = export(tab, tmp_path / "whole.jsonl")
 
     before, after = (whowhen("show", runs, "--labels", own, "--json").rows() for own in (earlier, whole))
@@ -101,10 +101,10 @@ def test_a_later_export_replaces_an_earlier_one_beside_it(tab, show, tmp_path):
     (folder := tmp_path / "logs").mkdir()
     write_logs(logs := [log("moved"), log("cleared"), log("reworded")], folder / "runs.jsonl")
     show(logs)
-    press(tab, "m", "J", "m", "J", "m", "r", *"first", "Enter")
+    act(tab, "m", "J", "m", "J", "m", "r", *"first", "Enter")
     first = export(tab, folder / "labels.jsonl")
     tab.fill("#reason", "second")
-    press(tab, "Enter", "K", "u", "K", "j", "m")
+    act(tab, "Enter", "K", "u", "K", "j", "m")
     second = export(tab, folder / "labels (1).jsonl")
     for files in ([], [first, second], [second, first]):
         assert read_with(folder, *files) == [Label("Coder", 1), None, Label("Planner", 0, "second")]
@@ -133,7 +133,7 @@ def test_a_file_is_imported_as_people_save_it(tab, show):
 
 def test_a_file_that_cannot_be_imported_changes_nothing_and_the_cause_is_named(tab, show):
     show([log("a"), log("b")])
-    press(tab, "m")
+    act(tab, "m")
     good = lines({"id": "a", "step": 3})
     for text, cause in [
         ("\r\n", "it is empty"),
@@ -157,9 +157,12 @@ def test_a_file_that_cannot_be_imported_changes_nothing_and_the_cause_is_named(t
 
 def test_an_import_loses_nothing_and_can_be_undone(tab, show):
     show([log("a"), log("b"), log("c")])
-    press(tab, "m", "r", *"mine", "Enter", "J", "m", "J", "m")
+    press(tab, "m", *"mine", "Enter")
+    act(tab, "J", "m", "J", "m")
     others = [{"id": "elsewhere", "step": 9}, {"id": "c", "log": "0000", "step": 2}]
-    content = lines({"id": "a", "step": 3}, {"id": "b", "step": 2, "by": "model:m"}, *others).encode()
+    content = lines(
+        {"id": "a", "step": 3, "exported": "2999-01-01"}, {"id": "b", "step": 2, "by": "model:m"}, *others
+    ).encode()
     with tab.expect_file_chooser() as chooser:
         tab.click("#import")
     chooser.value.set_files({"name": "mine.jsonl", "mimeType": "text/plain", "buffer": content})
@@ -169,3 +172,91 @@ def test_an_import_loses_nothing_and_can_be_undone(tab, show):
     assert ([row["step"] for row in rows[:3]], rows[3:]) == ([3, 0, 0], others)
     tab.click("#undo")
     assert exported(tab, "id", "step", "reason") == [("a", 0, "mine"), ("b", 0, None), ("c", 0, None)]
+
+
+def test_an_older_import_leaves_later_work_alone(tab, show, tmp_path):
+    write_logs(logs := [log(name) for name in "abcd"], runs := tmp_path / "runs.jsonl")
+    show(logs)
+    act(tab, "m", "J", "m", "J", "m", "J", "m")
+    first = export(tab, tmp_path / "first.jsonl")
+    press(tab, "K", "u", "K", "r", *"why", "Enter", "K", "j", "m", "Enter")
+    tab.reload()
+    later = [(1, None), (0, "why"), (None, None), (0, None)]
+    kept = "Imported 1 label. Kept the page's later work on 3 runs."
+    assert imported(tab, first.read_bytes()) == kept
+    assert exported(tab, "step", "reason") == later
+    second = export(tab, tmp_path / "second.jsonl")
+
+    tab.evaluate("localStorage.clear()")
+    tab.reload()
+    imported(tab, first.read_bytes())
+    assert imported(tab, second.read_bytes()) == "Imported 4 labels. That changed 3 of the page's labels."
+
+    # The later work came with the page, and the browser holds the earlier.
+    press(tab, "Control+z")
+    whowhen("show", runs, "--labels", second, "--html", tmp_path / "p.html").ok()
+    tab.goto((tmp_path / "p.html").as_uri())
+    assert imported(tab, first.read_bytes()) == kept
+    assert exported(tab, "step", "reason") == later
+
+
+def test_exports_that_are_moved_beside_the_logs_add_up_and_the_later_work_wins(tab, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    write_logs([log("a"), log("b")], folder / "runs.jsonl")
+
+    def open_in_new_browser(name, *options):
+        if tab.url.startswith("file:"):
+            tab.evaluate("localStorage.clear()")
+        whowhen("show", folder, *options, "--html", tmp_path / name).ok()
+        tab.goto((tmp_path / name).as_uri())
+
+    def steps():
+        return [label and label.step for label in read_with(folder)]
+
+    open_in_new_browser("a.html", "--id", "a")
+    act(tab, "j", "m")
+    export(tab, folder)
+    whowhen("show", folder, "--html", tmp_path / "stale.html").ok()
+    open_in_new_browser("b.html", "--id", "b")
+    act(tab, "j", "j", "m")
+    export(tab, folder)
+    assert steps() == [1, 2]
+
+    act(tab, "j", "m")
+    export(tab, folder)
+    press(tab, "Control+z")
+    export(tab, folder)
+    assert steps() == [1, 2]
+
+    open_in_new_browser("a.html", "--id", "a")
+    act(tab, "G", "m")
+    export(tab, folder)
+    tab.evaluate("localStorage.clear()")
+    tab.goto((tmp_path / "stale.html").as_uri())
+    export(tab, folder)  # the last export, of the first work
+    assert steps() == [5, 2]
+
+
+def test_clearing_a_mark_brings_back_an_imported_teachers_label(tab, show, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    write_logs([run := log("a")], folder / "runs.jsonl")
+    row = {"id": "a", "step": 1, "by": "model:teacher", "reason": "It guessed."}
+    teacher = write_rows(folder / "teacher.labels.jsonl", [row])
+    show([run], [answer(run, 4)])
+    imported(tab, teacher.read_bytes())
+    tab.click("#accept-label")
+    accepted = export(tab, folder)
+    tab.reload()
+    assert own_mark(tab) == (1, "It guessed.")
+    tab.click("#unmark")
+    assert imported(tab, accepted.read_bytes()).endswith("later work on 1 run.")
+    assert exported(tab, "step", "by", "removed") == [(1, "model:teacher", None)]
+    export(tab, folder)
+    assert [(label.step, label.by) for label in read_with(folder)] == [(1, "model:teacher")]
+
+
+def test_an_older_import_leaves_later_rows_about_other_runs_alone(tab, show):
+    show([log("a")])
+    for step, day in [(2, "2025-02-02"), (1, "2025-01-01")]:
+        imported(tab, lines({"id": "a", "step": 0}, {"id": "other", "step": step, "exported": day}).encode())
+    assert exported(tab, "id", "step") == [("a", 0), ("other", 2)]

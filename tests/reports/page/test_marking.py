@@ -3,7 +3,8 @@
 import json
 from dataclasses import replace
 
-from pages import TAUGHT, answer, export, exported, imported, log, own_mark, place, press, read_with
+import pytest
+from pages import TAUGHT, act, answer, export, exported, imported, log, own_mark, place, press, read_with
 from playwright.sync_api import expect
 from support import ROOT, read_rows, whowhen
 
@@ -14,38 +15,75 @@ from whowhen.records import Label
 RELEASED = ROOT / "tests" / "stored" / "v1" / "page"
 
 
-def test_a_reason_that_is_typed_outside_its_box_goes_into_it_and_changes_no_mark(tab, show, last_use):
-    logs = [log("a"), log("b")]
-    tab.clock.set_fixed_time(0)  # so that a busy machine makes no pause
+@pytest.fixture(params=[0, 300, 5000], ids="{} ms a key".format)
+def typed(request, tab):
+    """Types on whatever has the focus, while the browser's clock moves on by this much for each key."""
+    tab.clock.install()
+
+    def type_text(text):
+        for letter in text:
+            tab.keyboard.type(letter)
+            tab.clock.run_for(request.param)
+
+    return type_text
+
+
+def test_typing_at_any_speed_follows_a_mark_into_its_reason_or_is_shown_and_undone(
+    tab, typed, show, last_use
+):
+    logs = [log("a"), log("b", label=Label("Coder", 1, "Earlier."))]
     show(logs, [answer(run, 4) for run in logs])
-    press(tab, "g", "j", "m")
-    for reason in ("a sum is", "used a", "misread", "Just m", "argue", "same"):
-        tab.click(".step:nth-child(3) .text")
-        tab.keyboard.type(reason)
-        assert (own_mark(tab), place(tab)) == ((1, reason), ("a", 2))
-        tab.fill("#reason", "")
-    press(tab, "Enter", "j", "m")
-    tab.keyboard.type("after it")
-    assert own_mark(tab) == (3, "after it")
+    tab.click("#accept")
+    typed("assumed data")
+    assert own_mark(tab) == (4, "assumed data")
     press(tab, "Enter", "J")
-    tab.keyboard.type("before a")
-    assert own_mark(tab) == (None, "before a")
-    press(tab, "Enter", "a")
-    tab.clock.set_fixed_time(5)
-    press(tab, "u")
-    tab.clock.set_fixed_time(10)
-    tab.keyboard.type("!")  # after a pause, the u was meant
-    press(tab, "Enter")
-    assert exported(tab, "id", "step", "reason") == [("a", 3, "after it")]
+    typed("ar")
+    assert own_mark(tab) == (4, "r")
+    press(tab, "Control+z", "Control+z")
+    for stray, said in [
+        ("assumed", "Moved the mark from step 1 to 4. "),
+        ("misread", "Moved the mark from step 1 to 2. "),
+        ("used a", "Cleared the mark on step 1. Marked step 4. "),
+        ("up", "b: Cleared the mark on step 1. "),
+        ("uses Kk m", "b: Cleared the mark on step 1. Moved the mark from step 4 to 3. "),
+    ]:
+        tab.click(".step:nth-child(3) .text")
+        typed(stray)
+        assert tab.text_content("#change").startswith(said)
+        tab.click("#undo-change")
+        assert own_mark(tab) == (1, "Earlier.")
+    tab.select_option("#kind", "bad_plan")
+    typed("a sum")
+    assert exported(tab, "step", "reason", "fault") == [
+        (4, "assumed data", None),
+        (1, "Earlier.a sum", "bad_plan"),
+    ]
+
+
+def test_a_kind_or_a_reason_without_a_mark_is_kept_with_the_step_on_show(tab, show):
+    logs = [log("a"), log("b")]
+    show(logs, [answer(run, 4) for run in logs])
+    tab.select_option("#kind", "bad_plan")
+    press(tab, "Enter", "J", "k", "r", *"why")
+    tab.reload()
+    assert exported(tab, "step", "reason", "fault") == [(4, None, "bad_plan"), (3, "why", None)]
+
+
+def test_clear_stays_under_the_pointer_in_a_narrow_window(tab, show):
+    tab.set_viewport_size({"width": 900, "height": 700})
+    show([log("a")])
+    press(tab, "m", *"why")
+    tab.click("#unmark", delay=50)
+    assert own_mark(tab) == (None, "")
 
 
 def test_every_change_can_be_undone_and_redone(tab, show):
     show([log("a"), log("b")])
     expect(tab.locator("#undo")).to_be_disabled()
-    press(tab, "m", "r", *"why", "Enter", "j", "m", "u", "J", "m")
+    act(tab, "m", "r", *"why", "Enter", "j", "m", "u", "J", "m")
     tab.click("#undo")
     assert (place(tab)[0], own_mark(tab)) == ("b", (None, ""))
-    for expected in [(1, "why"), (0, "why"), (0, "")]:
+    for expected in [(1, ""), (0, "why"), (0, "")]:
         press(tab, "Control+z")
         assert (place(tab)[0], own_mark(tab)) == ("a", expected)
     press(tab, "Control+z", "Control+Shift+Z", "Control+y")
@@ -53,13 +91,19 @@ def test_every_change_can_be_undone_and_redone(tab, show):
     assert exported(tab, "id", "step", "reason") == [("a", 0, "why")]
 
 
-def test_accepting_a_suspect_keeps_the_reason_that_there_is(tab, show):
-    logs = [log("label", label=Label("Coder", 1, "Earlier.")), log("typed"), log("model"), log("judged")]
+def test_a_reason_stays_with_the_step_that_it_is_about(tab, show):
+    logs = [log("label", label=Label("Coder", 1, "Earlier.")), log("typed"), log("judged")]
     judged = {"judge_step": 2}
     said = {"reason": "The model's.", "fault": "bad_plan"}
-    show(logs, [answer(run, 4, **said, **(judged if run.id == "judged" else {})) for run in logs])
-    press(tab, "a", "J", "g", "m", "r", *"Mine.", "Enter", "a", "J", "a", "J", "a")
-    assert exported(tab, "step", "reason") == [(4, "Earlier."), (4, "Mine."), (4, "The model's."), (4, None)]
+    extra = {"typed": said, "judged": said | judged}
+    show(logs, [answer(run, 4, **extra.get(run.id, {})) for run in logs])
+    act(tab, "a", "J", "g", "m", "r", *"Mine.", "Enter", "a", "J", "a")
+    assert exported(tab, "step", "reason") == [(4, None), (4, "The model's."), (4, None)]
+    act(tab, "K", "g", "m", "K", "g", "j", "m")
+    assert exported(tab, "step", "reason")[:2] == [(1, "Earlier."), (0, "Mine.")]
+    act(tab, "j", "m")
+    tab.click("#reuse")
+    assert own_mark(tab) == (2, "Earlier.")
 
 
 def test_a_teachers_label_is_accepted_corrected_removed_or_left_as_the_models(tab, tmp_path):
@@ -73,10 +117,10 @@ def test_a_teachers_label_is_accepted_corrected_removed_or_left_as_the_models(ta
     press(tab, "J")
     expect(tab.locator("#marked")).to_have_text("0 of 4 marked, 4 model-labelled")
     expect(tab.locator("#label")).to_contain_text("Model-labelled teacherStep 1 Coder 0.70")
-    press(tab, "a", "J", "j", "m")
+    act(tab, "a", "J", "j", "m")
     tab.select_option("#kind", "bad_code")
     expect(tab.locator("#label")).to_contain_text("Corrected")
-    press(tab, "J", "m", "u")
+    act(tab, "Enter", "J", "m", "u")
     tab.click("#remove-label")
     expect(tab.locator("#restore")).to_be_visible()
     expect(tab.locator("#marked")).to_have_text("2 of 4 marked, 1 model-labelled")
@@ -95,7 +139,7 @@ def test_runs_with_the_same_steps_and_other_tasks_have_their_own_marks(tab, show
     first = log("a")
     twin = replace(first, id="b", task_id="b", task="Another task")
     show([first, twin])
-    press(tab, "j", "m")
+    act(tab, "j", "m")
     assert exported(tab, "id", "step") == [("a", 1)]
     renamed = [replace(run, id=f"new/{run.id}") for run in (first, twin)]
     labels = export(tab)
@@ -131,7 +175,7 @@ def test_the_second_releases_marks_and_exports_are_found(tab, tmp_path):
     press(tab, "g", "j", "m", "r", *"old", "Enter")
     tab.select_option("#kind", "bad_plan")
     tab.click(".step:nth-child(1) .text")
-    press(tab, "J", "g", "j", "j", "m")
+    act(tab, "J", "g", "j", "j", "m")
     old = export(tab, tmp_path / "old.jsonl")
     keys = ("id", "log", "task_digest", "agent", "step", "reason", "fault")
     rows = [tuple(map(row.get, keys)) for row in read_rows(old)]
@@ -153,13 +197,13 @@ def test_the_second_releases_marks_and_exports_are_found(tab, tmp_path):
 def test_marks_follow_the_steps_into_a_new_page(tab, show):
     first, second, third = log("a"), log("b"), log("c")
     show([first, second, third])
-    press(tab, "m", "r")
+    act(tab, "m", "r")
     tab.keyboard.type("a jam ")  # in the box, keys are only letters
-    press(tab, "Escape", "u", "j", "j", "m", "J", "m", "u", "J", "m")
+    act(tab, "Escape", "u", "m", "J", "m", "u", "J", "m")
     logs = [second, replace(first, id="renamed"), log("c", texts={5: "edited"})]
     show(logs, [answer(run, 4) for run in logs], name="again.html")
     assert exported(tab, "id", "log", "agent", "step", "reason") == [
-        ("renamed", steps_digest(first), "Checker", 2, "a jam")
+        ("renamed", steps_digest(first), "Planner", 0, "a jam")
     ]
 
 
@@ -170,7 +214,7 @@ def test_tabs_share_marks_and_damaged_ones_are_ignored(tab, show):
         tab.evaluate("([k, v]) => localStorage.setItem(k, v)", [f"whowhen.mark.{steps_digest(run)}", stored])
     other = tab.context.new_page()
     other.goto(tab.url)
-    press(other, "m")
+    act(other, "m")
     for each in (other, tab):
         expect(each.locator("#marked")).to_have_text("1 of 3 marked")
         expect(each.locator("#no-storage")).to_be_hidden()
@@ -194,16 +238,16 @@ def test_without_storage_the_page_says_so_and_still_exports(tab, show, last_use)
     tab.add_init_script("Object.defineProperty(window, 'localStorage', { get() { throw new Error('no'); } })")
     show([log("a")])
     expect(tab.locator("#no-storage")).to_be_visible()
-    press(tab, "j", "m")
+    act(tab, "j", "m")
     assert [row["step"] for row in read_rows(export(tab))] == [1]
 
 
 def test_a_mark_on_steps_that_have_moved_is_stale(tab, show):
     show([log("a")])
-    press(tab, "j", "m")
+    act(tab, "j", "m")
     expect(tab.locator("#stale")).to_be_hidden()
     show([log("a", 7)], name="again.html")
     expect(tab.locator("#stale")).to_be_visible()
     expect(tab.locator(".is-marked")).to_have_count(0)
-    press(tab, "m")
+    act(tab, "m")
     expect(tab.locator("#stale")).to_be_hidden()

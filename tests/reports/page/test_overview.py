@@ -1,7 +1,7 @@
 """The patterns and the tallies in a real browser. All logs and labels here are made up."""
 
 from made_logs import says
-from pages import TAUGHT, answer, listed, log, place, press, texts
+from pages import TAUGHT, act, answer, listed, log, place, press, texts
 from planted_runs import REGRESSED, STEADY, shop_run, shop_runs
 from playwright.sync_api import expect
 from support import whowhen, write_rows
@@ -39,9 +39,9 @@ def test_the_tallies_the_patterns_and_the_tick_follow_the_marks(tab, show):
     logs = [log("a"), log("b"), log("c")]
     show(logs, [answer(run, 1, fault="wrong_fact") for run in logs], at="")
     assert texts(tab, "#blamed .tally") == ["Coder 3 100%"]
-    press(tab, "J", "j", "m")
+    act(tab, "J", "j", "m")
     tab.select_option("#kind", "stopped_early")
-    press(tab, "J", "a", "p")
+    act(tab, "Enter", "J", "a", "p")
     assert texts(tab, ".run-summary") == ["✓ Step 2 · Checker", "✓ Step 1 · Coder", "Step 1 · Coder"]
     assert texts(tab, "#blamed .tally") == ["Coder 2 67%", "Checker 1 33%"]
     assert texts(tab, "#kinds .tally") == ["Wrong fact 2 67%", "Stopped early 1 33%"]
@@ -74,7 +74,7 @@ def test_a_planted_regression_comes_first_with_its_counts(tab, tmp_path):
         expect(card.locator(".rate", has_text=release)).to_contain_text(f"{own['count']} of {own['total']}")
     card.locator("h3 button").click()
     assert sorted(listed(tab)) == sorted(rose["runs"])
-    press(tab, "g", "m", "p")
+    act(tab, "g", "m", "p")
     expect(tab.locator("#comparison")).to_contain_text("Your marks moved 1 run")
 
 

@@ -1,14 +1,15 @@
 """Reading runs in a real browser. All logs and labels here are made up."""
 
+import re
 from dataclasses import replace
 from itertools import combinations
 
 import pytest
-from pages import HOSTILE, answer, export, imported, listed, log, no_answer, place, press, texts
+from pages import HOSTILE, act, answer, export, imported, listed, log, no_answer, place, press, texts
 from playwright.sync_api import expect
 from support import read_rows, whowhen
 
-from whowhen import write_logs
+from whowhen import load_model, read_logs, write_logs
 from whowhen.records import Evidence, Injection, Label, Step
 from whowhen.reports.markup import printable
 
@@ -43,9 +44,9 @@ def test_hostile_text_stays_text_and_nothing_is_requested(tab, show):
     assert tab.locator(".lane-name").all_text_contents()[1:] == ["__proto__", "constructor", "toString"]
     assert not set(tab.text_content("#columns")) & set("\x1b\x00\u202e\u2066")
 
-    press(tab, "a")
+    act(tab, "a")
     tab.fill("#reason", typed := HOSTILE.replace("\x00", ""))
-    press(tab, "Enter", "J", "a", "J")
+    act(tab, "Enter", "J", "a", "J")
     expect(tab.locator("#answer")).to_contain_text(shown)
     tab.reload()
     tab.fill("#search", "<img src")
@@ -111,12 +112,40 @@ def test_the_evidence_is_shown_and_its_values_are_highlighted_in_the_steps(tab, 
     (row,) = whowhen("attribute", path, "--model", "evidence", "--json", "--html", tmp_path / "a.html").rows()
     tab.goto((tmp_path / "a.html").as_uri())
     assert place(tab) == ("a", row["step"]) == ("a", 1)
-    assert sorted(texts(tab, ".evidence bdi")) == sorted(own["text"] for own in row["evidence"])
-    expect(tab.locator(".evidence mark", has_text="$1,250").first).to_be_visible()
-    found = [texts(tab, f".step:nth-child({n}) mark.value") for n in range(2, 6)]
+    assert texts(tab, ".suspect .evidence bdi") == [own["text"] for own in row["evidence"]]
+    expect(tab.locator(".suspect .evidence mark", has_text="$1,250").first).to_be_visible()
+    found = [texts(tab, f".step:nth-child({n}) :is(.text, .folding) mark.value") for n in range(2, 6)]
     assert "$1,250" in found[0] and found[1:] == [[], ["1250"], ["1250"]]
-    expect(tab.locator("#meaning")).to_contain_text("the chance that its step is the decisive one")
     assert (texts(tab, "#heading .tag"), tab.text_content("#error")) == (["Failed"], "Max turns exceeded")
+
+
+def test_each_suspect_that_is_opened_shows_its_evidence_on_a_small_screen(tab, tmp_path):
+    sample = read_logs("sample")[0]
+    steps = tuple(replace(step, content=step.content + "\nAnd so on." * 60) for step in sample.steps)
+    write_logs([replace(sample, task=sample.task * 9, steps=steps, label=None)], path := tmp_path / "a.jsonl")
+    (row,) = whowhen("attribute", path, "--model", "evidence", "--json", "--html", tmp_path / "a.html").rows()
+    tab.set_viewport_size({"width": 1366, "height": 650})
+    tab.goto((tmp_path / "a.html").as_uri())
+    model, (run,) = load_model("evidence"), read_logs(path)
+    expected = [[own.text for own in model.evidence(run, step)] for step in row["suspects"]]
+    assert any(expected[1:])
+    for lines in expected:
+        assert texts(tab, ".step[aria-current] .evidence bdi") == lines
+        expect(tab.locator(".step[aria-current] .evidence")).to_be_in_viewport(ratio=0.99)
+        assert not re.search(r"\+\d\.\d\d|all_at_once", tab.inner_text("#run"))
+        press(tab, "s")
+
+
+def test_search_takes_any_apostrophe_and_mixed_terms_and_looks_beyond_the_open_pattern(tab, show):
+    logs = [log("a"), log("b", task="I\u2019m late for the cafe\u0301", texts={2: 'a refund of {"id":"7"}'})]
+    show(logs, [answer(logs[0], 0), answer(logs[1], 1)], at="")
+    tab.click("#blamed .tally:has-text('Planner')")
+    for query in ("refund", "I'm", "café", '"late for" refund', "refund “i'm late”", '"id":"7"'):
+        tab.fill("#search", query)
+        press(tab, "Enter")
+        assert listed(tab) == ["b"], query
+    tab.fill("#search", '"for late" refund')
+    expect(tab.locator("#found")).to_have_text("No match")
 
 
 def test_keys_move_and_fold(tab, show):
@@ -138,7 +167,7 @@ def test_keys_move_and_fold(tab, show):
     assert place(tab) == ("a", 4)
     press(tab, "?", "m")
     expect(tab.locator("#keys")).to_be_visible()
-    press(tab, "Escape", "J", "a", "Alt+m")
+    act(tab, "Escape", "J", "a", "Alt+m")
     assert place(tab) == ("b", 0)
     expect(tab.locator("#marked")).to_have_text("0 of 2 marked")
 
@@ -204,7 +233,7 @@ def test_search_finds_phrases_words_and_reasons_and_ranks_the_task_first(tab, sh
     ]
     reasons = {"explained": "It took the wrong total."}
     show(logs, [answer(run, 0, reason=reasons.get(run.id)) for run in logs], at="run=typed")
-    press(tab, "m")
+    act(tab, "m")
     tab.fill("#reason", "Wrong total again")
     tab.fill("#search", "wrong total")
     press(tab, "Enter")
@@ -237,7 +266,7 @@ def test_runs_sort_by_certainty_and_by_mark(tab, show):
     show(logs, [answer(logs[0], 1, 0.9), answer(logs[1], 2, 0.2), no_answer(logs[2]), answer(logs[3], 3)])
     tab.select_option("#order", "uncertain")
     assert listed(tab) == ["silent", "torn", "fair", "sure"]
-    press(tab, "J", "a")
+    act(tab, "J", "a")
     assert place(tab) == ("torn", 2)
     tab.select_option("#order", "unmarked")
     assert listed(tab) == ["sure", "silent", "fair", "torn"]

@@ -1,49 +1,18 @@
-// The model's answer for the open run: its suspects, their scores, and why.
+// The model's answer for the open run: its suspects, their scores, and its doubts. Evidence is shown with each step.
 
-import { faultKind, faultName, hasStep } from "./data.js";
+import { faultKind, faultName } from "./data.js";
 import { $, counted, fill, isolated, keycap, make } from "./dom.js";
 import { on } from "./events.js";
-import { firstMatch, withMatches, withValues } from "./highlight.js";
+import { withMatches } from "./highlight.js";
 import { stepLink, warning } from "./links.js";
 import { acceptSuspect } from "./marking.js";
 import { labelOf } from "./marks.js";
-import { goToSuspect, reveal, view } from "./view.js";
-
-const FIRST_EVIDENCE = 2;
-
-// A step that the sentence mentions becomes a link.
-function sentence(run, { text, weight, values }) {
-  const parts = text.split(/(\b[Ss]tep \d+)/).map((part, place) => {
-    const step = Number(part.slice(5));
-    if (place % 2 === 0) return values.length ? withValues(run, part) : part;
-    const linked = step !== run.answer.step && hasStep(run, step);
-    return linked ? make("button.link", { onclick: () => reveal(step) }, part) : part;
-  });
-  const title = "How far this put the step ahead of others like it, as a logit";
-  const body = firstMatch(run, text) < 0 ? parts : withMatches(run, text);
-  return make("li", {}, make("bdi", {}, body), " ", make("span.weight", { title }, weight));
-}
-
-function evidenceParts(run) {
-  const { evidence } = run.answer;
-  const list = (own) => make("ol.evidence", {}, own.map((entry) => sentence(run, entry)));
-  // One that names a value is among the first, to say why that is highlighted.
-  const naming = evidence.find(({ values }) => values.length);
-  const first = evidence.filter((entry, place) => place < FIRST_EVIDENCE || entry === naming);
-  const rest = evidence.filter((entry) => !first.includes(entry));
-  const open = rest.some(({ text }) => firstMatch(run, text) >= 0);
-  return [
-    make("h4", {}, "Evidence"),
-    list(first),
-    rest.length && make("details", { open }, make("summary", {}, `${rest.length} more`), list(rest)),
-  ];
-}
+import { goToSuspect, view } from "./view.js";
 
 function reasons(run) {
   const { answer } = run;
-  const unexplained = answer.step !== null && !answer.evidence.length && !answer.reason;
+  const unexplained = answer.step !== null && !answer.evidence[answer.step] && !answer.reason;
   return [
-    answer.evidence.length && evidenceParts(run),
     (answer.reason || answer.fault) && make("h4", {}, "Reason, written by a model"),
     answer.fault && make("p.kind", {}, faultName(faultKind(answer.fault))),
     answer.reason && make("p.prose", {}, withMatches(run, answer.reason)),
@@ -51,27 +20,27 @@ function reasons(run) {
   ];
 }
 
-function warnings({ answer, succeeded }) {
+function warnings({ answer }) {
   return [
     answer.note && warning(answer.note),
-    succeeded && warning("The log says that this run succeeded, so there may be nothing to find."),
     answer.blamesOther && warning("The model blames ", isolated(answer.agent), ", who did not take that step."),
     answer.shortened && warning("The model was shown a shortened log."),
   ];
 }
 
 function suspectParts(run) {
-  const { suspects, unfamiliar } = run.answer;
-  const link = (step, place) => make("li", {}, stepLink(run, step, { onclick: () => goToSuspect(place) }));
+  const { step, suspects, meaning, unfamiliar } = run.answer;
+  const link = (own, place) => make("li", {}, stepLink(run, own, { onclick: () => goToSuspect(place) }));
   return [
     suspects.length > 1 && [
       make("h4", {}, `${counted(suspects.length, "suspect")}, likeliest first`),
       make("ol", { id: "suspects" }, suspects.map(link)),
     ],
+    step !== null && make("p.aside", { id: "meaning" }, meaning),
     unfamiliar && make(
       "p.aside.caution",
       { id: "unfamiliar" },
-      "This log is unlike those that the model was trained on. Mark about 20 runs, and train a specialist.",
+      "The model has not seen this agent system. Mark about 20 runs, and train a specialist.",
     ),
   ];
 }
@@ -83,11 +52,10 @@ function drawAnswer(run) {
   const button = make("button", { id: "accept", onclick: acceptSuspect }, "Accept ", keycap("a"));
   fill(
     $("answer"),
-    make("h3", {}, "Suspect ", make("span", {}, answer.strategy)),
+    make("h3", {}, answer.uncertain && answer.step !== null ? "Best guess" : "Suspect"),
     answer.step === null
       ? make("p.prose", {}, `No answer${answer.cause && `: ${answer.cause}`}.`)
       : make("div.bar.verdict", {}, stepLink(run, answer.step, { onclick: () => goToSuspect(0) }), button),
-    answer.step !== null && make("p.aside", { id: "meaning" }, answer.meaning),
     warnings(run),
     reasons(run),
     suspectParts(run),

@@ -6,6 +6,8 @@ export const { runs, patterns, summary, descriptions, faults, digest: pageDigest
 
 export const agentOf = (run, step) => run.lanes[run.steps[step].lane];
 export const suspectOf = (run) => run.answer?.step ?? null;
+/** Undefined for a step that is no suspect, and where the model gives no evidence. */
+export const evidenceFor = (run, step) => run.answer?.evidence[step];
 export const scoreText = (run, step) => run.answer?.scores?.[step].toFixed(2) ?? "";
 export const hasStep = (run, step) => Number.isInteger(step) && step >= 0 && step < run.steps.length;
 export const nameKey = (name) => name.trim().toLowerCase().normalize();

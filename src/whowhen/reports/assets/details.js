@@ -23,6 +23,7 @@ function drawHeading(run) {
     summary.key && tag("plain", run.value ? `${summary.key} ${run.value}` : `No ${summary.key}`),
     run.synthetic && tag("plain", "Synthetic", "Made up, so it says nothing about real failures"),
     run.injection && tag("plain", "Injected"),
+    run.answer?.doubts && make("p.caution", { id: "doubts" }, run.answer.doubts),
   );
 }
 

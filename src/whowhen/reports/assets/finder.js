@@ -15,7 +15,7 @@ function runSearch() {
   clearTimeout(pendingSearch);
   pendingSearch = null;
   setQuery($("search").value);
-  relist();
+  relist(search.active ? { group: null } : {}); // a search is of all runs
   const how = { focus: false, redraw: true, jump: begun };
   if (search.active && listing.shown.length) openRun(listing.shown[0], how);
   else go(view.run, view.step, how);

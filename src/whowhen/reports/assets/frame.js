@@ -5,6 +5,7 @@ import { $, fill, printable } from "./dom.js";
 import { on } from "./events.js";
 import { canExport, exportLabels } from "./export.js";
 import { importLabels } from "./import.js";
+import { redate } from "./marking.js";
 import { decisiveStep, labelOf, markOf } from "./marks.js";
 import { Refusal } from "./rows.js";
 import { changesMade, redo, undo } from "./store.js";
@@ -30,7 +31,9 @@ function showChange(change) {
   if (!change) return;
   const { run } = change;
   notify("");
-  if (run) go(run, run === view.run ? view.step : (decisiveStep(run) ?? 0), { scroll: run !== view.run });
+  if (run) redate(run);
+  if (run && run !== view.run) go(run, decisiveStep(run) ?? 0);
+  else go(view.run, view.step, { scroll: false });
 }
 
 export const undoLast = () => showChange(undo());
@@ -42,7 +45,7 @@ function drawCounts() {
   const last = changesMade().at(-1);
   fill($("marked"), `${marked} of ${runs.length} marked`, modelled && `, ${modelled} model-labelled`);
   $("export").disabled = !canExport();
-  Object.assign($("undo"), { disabled: !last, title: last ? `Undo ${last.name}` : "" });
+  Object.assign($("undo"), { disabled: !last, title: last ? `Undo: ${last.name}` : "" });
 }
 
 // A narrow window has room for the list or for a run.

@@ -1,5 +1,6 @@
 // Text with two things picked out: what the search matches, and the values that the evidence names.
 
+import { evidenceFor, suspectOf } from "./data.js";
 import { make } from "./dom.js";
 import { literal, search } from "./search.js";
 
@@ -17,12 +18,12 @@ function valueSource(value) {
   return `[$€£#]?(?<!\\d|\\d\\.|\\d,(?=\\d{3}))${digits}(?:\\.0+)?(?!\\d|\\.\\d|,\\d{3})%?`;
 }
 
-function valuePattern(run) {
-  if (!valuePatterns.has(run)) {
-    const values = (run.answer?.evidence ?? []).flatMap((own) => own.values).sort((a, b) => b.length - a.length);
-    valuePatterns.set(run, values.length ? new RegExp(values.map(valueSource).join("|"), "giu") : null);
-  }
-  return valuePatterns.get(run);
+function valuePattern(run, step = suspectOf(run)) {
+  const values = (evidenceFor(run, step) ?? []).flatMap((own) => own.values).sort((a, b) => b.length - a.length);
+  if (!values.length) return null;
+  const key = JSON.stringify(values);
+  if (!valuePatterns.has(key)) valuePatterns.set(key, new RegExp(values.map(valueSource).join("|"), "giu"));
+  return valuePatterns.get(key);
 }
 
 function picked(text, pattern, selector) {
@@ -39,9 +40,11 @@ function picked(text, pattern, selector) {
 export const firstMatch = (run, text) => (search.hits.has(run) ? text.search(search.hits.get(run).pattern) : -1);
 export const withMatches = (run, text) => picked(text, search.hits.get(run)?.pattern, "mark.match");
 
-export function withValues(run, text) {
-  const inPart = (part) => (typeof part === "string" ? picked(part, valuePattern(run), "mark.value") : part);
-  return withMatches(run, text).flatMap(inPart);
+// The first suspect's values are picked out everywhere, and another suspect's in its own step.
+export function withValues(run, text, step = null) {
+  const picker = (pattern, selector) => (part) => (typeof part === "string" ? picked(part, pattern, selector) : part);
+  const parts = withMatches(run, text).flatMap(picker(valuePattern(run), "mark.value"));
+  return step === suspectOf(run) ? parts : parts.flatMap(picker(valuePattern(run, step), "mark.own"));
 }
 
 export const valuesNamedIn = (run, text) => [...new Set((valuePattern(run) && text.match(valuePattern(run))) ?? [])];

@@ -2,8 +2,8 @@
 
 import { hasStep, runs, runsByDigest } from "./data.js";
 import { counted, cut } from "./dom.js";
-import { KEPT_KEY, keptRows } from "./export.js";
-import { exportedKey, labelKey, labelOf, markOf, recordOf, REMOVED } from "./marks.js";
+import { isRemoved, isUnmarked, KEPT_KEY, keptRows } from "./export.js";
+import { changedAt, changedKey, exportedKey, labelKey, labelOf, markOf, modelKey, recordOf, REMOVED } from "./marks.js";
 import { Refusal, rowsIn } from "./rows.js";
 import { commit } from "./store.js";
 
@@ -33,9 +33,9 @@ function checkSteps(run, { label, place }) {
 }
 
 const stepSaid = (row) => (row.removed ? null : row.label.step);
-const isPersons = (row) => row.removed || !row.label.by;
+const isPersons = (row) => row.removed || row.unmarked || !row.label.by;
 
-// A person outranks a model, and a later export an earlier one.
+// A person outranks a model, and later work outranks earlier work.
 function better(row, other) {
   if (!other) return row;
   const lead = Number(isPersons(row)) - Number(isPersons(other)) || row.time - other.time;
@@ -72,10 +72,33 @@ function whyUnused(rows, { stale, absent }) {
   return `no row names a run on this page. Its first id is ${cut(rows[0].id || rows[0].digest, 60)}.`;
 }
 
+// Of two kept rows that speak of the same thing, the later stays.
 function withKept(rows) {
-  const subject = (row) => JSON.stringify([row.id, row.log, row.id ?? row.log ?? row]);
-  const replaced = new Set(rows.map(subject));
-  return [...keptRows().filter((row) => !replaced.has(subject(row))), ...rows];
+  const subject = (row) => JSON.stringify([row.id, row.log, row.task_digest, row.by, row.id ?? row.log ?? row]);
+  const time = (row) => Date.parse(row.exported) || 0;
+  const [before, added] = [Map.groupBy(keptRows(), subject), Map.groupBy(rows, subject)];
+  const latest = (own = []) => Math.max(...own.map(time));
+  for (const [key, own] of added) if (latest(own) >= latest(before.get(key))) before.set(key, own);
+  return [...before.values()].flat();
+}
+
+const isDecided = (run) => Boolean(markOf(run)) || isRemoved(run) || isUnmarked(run);
+const isOlder = ([run, row]) => isPersons(row) && isDecided(run) && row.time < changedAt(run);
+const isOutranked = ([run, row]) => !isPersons(row) && (Boolean(markOf(run)) || isRemoved(run));
+
+function differs([run, row]) {
+  const content = (label) => JSON.stringify(label && [label.step, label.reason.trim(), label.fault || "", !label.by]);
+  return content(labelOf(run)) !== content(row.removed ? null : row.label);
+}
+
+function entriesFor([run, row]) {
+  const entries = [];
+  if (row.label?.by) entries.push([modelKey(run), row.label]);
+  if (isPersons(row)) {
+    const record = row.removed ? REMOVED : row.unmarked ? null : row.label;
+    entries.push([labelKey(run), record], [changedKey(run), row.time], [exportedKey(run), true]);
+  } else if (recordOf(run)?.by) entries.push([labelKey(run), null]);
+  return entries;
 }
 
 /** Says what it did, or throws a Refusal and changes nothing. */
@@ -83,17 +106,17 @@ export function importLabels(bytes) {
   const rows = rowsIn(bytes);
   const found = sorted(rows);
   if (!found.chosen.size) throw new Refusal(whyUnused(rows, found));
-  const taken = [...found.chosen].filter(([run, row]) => isPersons(row) || !(markOf(run) || recordOf(run) === REMOVED));
-  const replaced = taken.filter(([run, row]) => labelOf(run) && labelOf(run).step !== stepSaid(row)).length;
-  const entries = taken.flatMap(([run, row]) => [
-    [labelKey(run), row.removed ? REMOVED : row.label],
-    [exportedKey(run), true],
-  ]);
-  commit([...entries, [KEPT_KEY, withKept(found.kept)]], "the import");
-  const outranked = found.chosen.size - taken.length;
+  const pairs = [...found.chosen];
+  const current = pairs.filter((pair) => !isOlder(pair));
+  const taken = current.filter((pair) => !isOutranked(pair));
+  const outranked = current.length - taken.length;
+  const later = pairs.filter(isOlder).filter(differs).length;
+  const replaced = taken.filter(([run]) => labelOf(run) || isRemoved(run)).filter(differs).length;
+  commit([...current.flatMap(entriesFor), [KEPT_KEY, withKept(found.kept)]], { name: "Imported a file" });
   return [
-    `Imported ${counted(taken.length, "label")}.`,
+    `Imported ${counted(pairs.length - outranked - later, "label")}.`,
     replaced && `That changed ${replaced} of the page's labels.`,
+    later && `Kept the page's later work on ${counted(later, "run")}.`,
     outranked && `Passed over ${counted(outranked, "model label")}, where a person has decided.`,
     found.stale && `Stale, because the steps have changed: ${counted(found.stale, "row")}.`,
     found.absent && `About runs that are not on this page: ${counted(found.absent, "row")}.`,

@@ -3,13 +3,11 @@
 import { $, fill, make } from "./dom.js";
 import { exportLabels } from "./export.js";
 import { clearSearch, finishSearch, focusSearch } from "./finder.js";
-import { typeIntoReason } from "./form.js";
 import { redoLast, undoLast } from "./frame.js";
 import { focusRow } from "./list.js";
-import { accept, clear, mark } from "./marking.js";
+import { accept, clear, focusReason, mark } from "./marking.js";
 import { moveMatch, moveRun, moveSuspect, openPatterns } from "./moves.js";
 import { toggleAll, toggleStep } from "./steps.js";
-import { endBurst, pressOrType } from "./typing.js";
 import { go, goToStep, view } from "./view.js";
 
 const inRun = (action) => () => view.run && action();
@@ -31,14 +29,14 @@ const KEYS = [
   [["/"], "Search", focusSearch],
   [["n"], "Next match", () => moveMatch(1)],
   [["N"], "Previous match", () => moveMatch(-1)],
-  [["Escape"], "Leave the box, or end the search", clearSearch],
+  [["Escape"], "Leave the box (as Enter does), or end the search", clearSearch],
   [["a"], "Accept the model's label, or its suspect", inRun(accept)],
   [["m"], "Mark the step as decisive", inRun(() => mark(view.step))],
-  [["r"], "Type the reason for your mark", inRun(typeIntoReason)],
+  [["r"], "Type the reason for your mark", inRun(focusReason)],
   [["u"], "Clear your mark, or remove the label", inRun(clear)],
   [["Ctrl+z"], "Undo", undoLast],
   [["Ctrl+Z", "Ctrl+y"], "Redo", redoLast],
-  [["x"], "Export labels.jsonl", exportLabels],
+  [["x"], "Export the labels", exportLabels],
   [["?"], "These keys", showKeys],
 ];
 const KEY_NAMES = { ArrowRight: "→", ArrowLeft: "←", Escape: "Esc", "Ctrl+Z": "Ctrl+Shift+z" };
@@ -72,11 +70,15 @@ function handled(event) {
   const { target } = event;
   const key = keyName(event);
   const action = KEYS.find(([keys]) => keys.includes(key))?.[2];
-  const inBox = target.matches("input[type=search], textarea");
-  if ($("keys").open || event.key === "Shift") return false;
-  if (!inBox && key.length === 1) return pressOrType(key, action);
-  endBurst();
-  if (inBox) return keyInBox(event);
+  if ($("keys").open) return false;
+  // After the kind comes the reason. The browser types the letter into the box that then has the focus.
+  if (target === $("kind") && /^\S$/u.test(key)) {
+    focusReason();
+    return false;
+  }
+  const inForm = $("words").contains(target);
+  const undoes = action === undoLast || action === redoLast;
+  if (target === $("search") || (inForm && !undoes)) return keyInBox(event);
   if (target.matches("select") && key.startsWith("Arrow")) return false;
   if (target.matches(".run") && keyInList(key)) return true;
   action?.();
@@ -88,7 +90,6 @@ export function startKeys() {
   fill($("key-list"), KEYS.map(([keys, text]) => [make("dt", {}, keycaps(keys)), make("dd", {}, text)]));
   $("show-keys").onclick = showKeys;
   $("hide-keys").onclick = () => $("keys").close();
-  addEventListener("pointerdown", endBurst);
   // Autofill sends events that have no key.
   addEventListener("keydown", (event) => event.key && handled(event) && event.preventDefault());
 }

@@ -2,6 +2,7 @@
 
 import { startAddress } from "./address.js";
 import { startAnswer } from "./answer.js";
+import { startChange } from "./change.js";
 import { runs } from "./data.js";
 import { startDetails } from "./details.js";
 import { startFinder } from "./finder.js";
@@ -19,6 +20,7 @@ startFrame();
 startOverview();
 startAnswer();
 startForm();
+startChange();
 startTimeline();
 startDetails();
 startSteps();

@@ -1,32 +1,48 @@
 // What a person can do to the open run's label.
 
 import { suspectOf } from "./data.js";
-import { emit } from "./events.js";
-import { givenLabel, labelKey, labelOf, markOf, recordOf, REMOVED, stepsKey } from "./marks.js";
-import { commit } from "./store.js";
+import { $ } from "./dom.js";
+import { givenLabel, labelKey, labelOf, markOf, modelKey, recordOf, REMOVED, stamp, stepsKey } from "./marks.js";
+import { commit, store } from "./store.js";
 import { goToStep, view } from "./view.js";
 
-const drafts = new Map(); // a reason and a kind that wait for a mark, or that a cleared one left
+// Each run's marks that were moved or cleared, by step. Marking that step again brings back its words.
+const formerMarks = new Map();
 
-export const wordsOf = (run) => markOf(run) ?? drafts.get(run) ?? { reason: "", fault: null };
-
-function put(record, name, typed = false) {
+/** `about` describes the change: its `name`, and what `commit` and the form read. */
+function put(record, about) {
   const { run } = view;
   const digest = record && record !== REMOVED ? run.digest : undefined;
-  commit([[labelKey(run), record], [stepsKey(run), digest]], name, run, typed);
+  const entries = [[labelKey(run), record], [stepsKey(run), digest]];
+  // Earlier pages stored an imported model's label in the mark's place.
+  if (recordOf(run)?.by) entries.push([modelKey(run), recordOf(run)]);
+  if (markOf(run)) formerMarks.set(run, { ...formerMarks.get(run), [markOf(run).step]: markOf(run) });
+  commit(entries, { run, ...about }, [stamp(run)]);
 }
 
-// The person's own words come first. A model's are taken only for the step that they are about.
-export function mark(step, offered = null) {
-  const { run } = view;
-  const given = givenLabel(run);
+// A reason and a kind are about one step, so they never follow the mark to another.
+function newMark(step, offered = null) {
+  const given = givenLabel(view.run);
   const same = given?.step === step ? given : null;
-  const sources = [wordsOf(run), same, offered];
+  const sources = [formerMarks.get(view.run)?.[step], same, offered];
   const first = (field) => sources.find((source) => source?.[field]?.trim())?.[field];
-  const agent = markOf(run)?.step === step ? markOf(run).agent : same?.agent;
-  put({ step, agent, reason: first("reason") ?? "", fault: first("fault") }, `marking step ${step}`);
-  drafts.delete(run);
+  return { step, agent: same?.agent, reason: first("reason") ?? "", fault: first("fault") };
+}
+
+export function focusReason() {
+  $("reason").focus();
+  $("reason").selectionStart = $("reason").value.length;
+}
+
+// The box takes the focus, so whatever is typed next is the reason and can't run as shortcuts.
+export function mark(step, offered = null) {
+  const former = markOf(view.run);
+  if (former?.step !== step) {
+    const name = former ? `Moved the mark from step ${former.step} to ${step}` : `Marked step ${step}`;
+    put(newMark(step, offered), { name, moves: true, former });
+  }
   goToStep(step, { scroll: step !== view.step });
+  focusReason();
 }
 
 export function acceptSuspect() {
@@ -41,26 +57,25 @@ export function accept() {
   else acceptSuspect();
 }
 
-/** Whether clearing brings back the label that the page was built with. */
-export function overridesLabel(run) {
-  const own = recordOf(run);
-  return Boolean(run.label && own && own === markOf(run) && (run.label.by || run.label.step !== own.step));
-}
-
+// A mark gives way to the label that it covered. Only a label that covers nothing is removed.
 export function clear() {
   const { run } = view;
-  if (!labelOf(run)) return;
-  if (markOf(run)) drafts.set(run, { reason: markOf(run).reason, fault: markOf(run).fault });
-  put(run.label && !overridesLabel(run) ? REMOVED : null, "clearing the label");
+  const [label, given] = [labelOf(run), givenLabel(run)];
+  if (!label) return;
+  const covers = given && given !== label && (given.by || given.step !== label.step);
+  const name = `Cleared the ${label.by ? "label" : "mark"} on step ${label.step}`;
+  put(given && !covers ? REMOVED : null, { name, moves: true, clears: true });
   goToStep(view.step, { scroll: false });
 }
 
-export const restore = () => put(null, "restoring the label");
+export const restore = () => put(null, { name: "Restored the label", moves: true });
 
-export function reword(words) {
+/** Changes the reason or the kind. With no mark yet, they are about the step on show, so that is marked. */
+export function reword(words, typing = null) {
   const own = markOf(view.run);
-  const typed = "reason" in words;
-  if (own) return put({ ...own, ...words }, typed ? "the reason" : "the kind", typed);
-  drafts.set(view.run, { ...wordsOf(view.run), ...words });
-  emit("stored");
+  if (own) put({ ...own, ...words }, { name: `Changed the ${"reason" in words ? "reason" : "kind"}`, typing });
+  else put({ ...newMark(view.step), ...words }, { name: `Marked step ${view.step}`, moves: true, typing });
 }
+
+// Undoing a change is later work too, and must outrank a file that was exported in between.
+export const redate = (run) => store([stamp(run)]);

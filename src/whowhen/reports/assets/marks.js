@@ -8,6 +8,9 @@ export const REMOVED = { removed: true };
 // By steps and task, so that a mark outlives this file and the run's id. Null is stored for no mark.
 export const labelKey = (run) => `whowhen.label.${run.digest}.${run.taskDigest}`;
 export const exportedKey = (run) => `whowhen.exported.${run.digest}.${run.taskDigest}`;
+export const changedKey = (run) => `whowhen.changed.${run.digest}.${run.taskDigest}`;
+// An imported model's label, which waits under a person's mark.
+export const modelKey = (run) => `whowhen.model.${run.digest}.${run.taskDigest}`;
 // Which steps a run had when it was marked. Ids such as "run" recur, so the task is part of the key.
 export const stepsKey = (run) => `whowhen.steps.${run.taskDigest}.${run.id}`;
 
@@ -23,15 +26,38 @@ function isLabel(run, own) {
     ranking.every((candidate) => hasStep(run, candidate?.step) && Number.isFinite(candidate.probability));
 }
 
-/** A mark, an imported label, REMOVED, or null. */
+// When a person decided on the label that the page was built with. 0 if no file said.
+const builtTime = (run) => Date.parse(run.given.exported) || 0;
+const OPENED = Date.now();
+
+/** What this browser holds: a mark, REMOVED, or null. An earlier page may have left a model's label. */
 export function recordOf(run) {
+  if (stored(changedKey(run)) < builtTime(run)) return null;
   const own = hasOldMarkOnly(run) ? oldMark(run) : stored(labelKey(run));
   return own?.removed ? REMOVED : isLabel(run, own) ? own : null;
 }
 
+/** When a person last decided on the run's label. Earlier pages kept no time, so their marks count as new. */
+export function changedAt(run) {
+  const time = stored(changedKey(run));
+  if (Number.isFinite(time)) return Math.max(time, builtTime(run));
+  return recordOf(run) && !recordOf(run).by ? OPENED : builtTime(run);
+}
+
+// A change is later than what it replaces, even if that came from a machine whose clock is ahead.
+export const stamp = (run) => [changedKey(run), Math.max(Date.now(), changedAt(run) + 1)];
+
+/** The label that the person did not make here, which may since have been corrected or removed. */
+export function givenLabel(run) {
+  if (recordOf(run)?.by) return recordOf(run);
+  const imported = stored(modelKey(run));
+  const outranked = (run.label && !run.label.by) || run.given.removed;
+  return isLabel(run, imported) && !outranked ? imported : run.label;
+}
+
 export function labelOf(run) {
   const own = recordOf(run);
-  return own === REMOVED ? null : (own ?? run.label);
+  return own === REMOVED ? null : (own ?? givenLabel(run));
 }
 
 /** A person's label, whether it was made here or came with the page. */
@@ -40,11 +66,8 @@ export function markOf(run) {
   return label && !label.by ? label : null;
 }
 
-/** The label that the person did not make here, which may since have been corrected or removed. */
-export const givenLabel = (run) => (recordOf(run)?.by ? recordOf(run) : run.label);
-
 export const decisiveStep = (run) => labelOf(run)?.step ?? run.unlabelled.step;
-export const mayBeExported = (run) => Boolean(stored(exportedKey(run))) || isLabel(run, oldMark(run));
+export const mayBeExported = (run) => Boolean(stored(exportedKey(run)) || builtTime(run)) || isLabel(run, oldMark(run));
 
 export function hasStaleMark(run) {
   const digest = stored(stepsKey(run));

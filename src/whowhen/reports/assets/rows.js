@@ -72,6 +72,7 @@ function candidatesIn(value, place) {
 function rowIn([value, place]) {
   const fields = fieldsOf(value, place);
   const text = (key) => textOf(fields[key]);
+  const isTrue = (key) => /^(true|yes|1)$/i.test(text(key));
   if ("strategy" in fields) throw new Refusal("it holds a model's predictions (rows with a strategy), not labels.");
   if (!text("id") && !text("log")) throw new Refusal(`${place} has no id.`);
   const candidates = candidatesIn(fields.candidates, place);
@@ -87,7 +88,8 @@ function rowIn([value, place]) {
     digest: text("log").toLowerCase(),
     taskDigest: text("task") ? "" : text("task_digest").toLowerCase(),
     time: Date.parse(text("exported")) || 0,
-    removed: /^(true|yes|1)$/i.test(text("removed")),
+    removed: isTrue("removed"),
+    unmarked: isTrue("unmarked"),
     label: step === null ? null : label,
   };
 }

@@ -1,6 +1,7 @@
 // A search for literal text, in any case: the phrase, or failing that all of its words anywhere in a run.
+// Words in quotes stay together.
 
-import { agentOf, runs } from "./data.js";
+import { agentOf, evidenceFor, runs, suspectOf } from "./data.js";
 import { printable } from "./dom.js";
 import { givenLabel, markOf } from "./marks.js";
 
@@ -18,7 +19,7 @@ function searchedFields(run) {
     ["reason", printable(markOf(run)?.reason ?? "")],
     ["reason", printable(givenLabel(run)?.reason ?? "")],
     ["reason", run.answer?.reason],
-    ...(run.answer?.evidence ?? []).map(({ text }) => ["evidence", text]),
+    ...(evidenceFor(run, suspectOf(run)) ?? []).map(({ text }) => ["evidence", text]),
   ].filter(([, text]) => text);
 }
 
@@ -38,17 +39,37 @@ function hit(run, terms, pattern) {
   return { pattern, steps: found, field, text };
 }
 
+// Keyboards and editors write these in several ways.
+const LOOKALIKES = ["'‘’ʼ′", '"“”„″', "-‐‑–—−"];
+
+function letterSource(letter) {
+  const alike = LOOKALIKES.find((letters) => letters.includes(letter));
+  if (alike) return `[${alike}]`;
+  const decomposed = letter.normalize("NFD");
+  return decomposed === letter ? literal(letter) : `(?:${letter}|${decomposed})`;
+}
+
+function phraseSource(text) {
+  const words = text.normalize().trim().split(/\s+/);
+  return words.map((word) => [...word].map(letterSource).join("")).join("\\s+");
+}
+
+// Quotes count only around whole words, so that "id":"7" is searched for as it is.
+function termsOf(query) {
+  const found = query.matchAll(/["“„]([^"“”]+)["”“](?!\S)|\S+/g);
+  return [...found].map(([word, quoted]) => quoted ?? word).filter((term) => term.trim()).map(phraseSource);
+}
+
 export function setQuery(query) {
-  const quoted = query.trim().match(/^["“](.+)["”]$/s);
-  const words = (quoted?.[1] ?? query).split(/\s+/).filter(Boolean).map(literal);
-  const phrase = new RegExp(words.join("\\s+"), "gi");
-  const each = words.map((word) => new RegExp(word, "i"));
-  const any = new RegExp(words.toSorted((a, b) => b.length - a.length).join("|"), "gi");
-  search.active = words.length > 0;
+  const terms = termsOf(query);
+  const phrase = new RegExp(terms.join("\\s+"), "gi");
+  const each = terms.map((term) => new RegExp(term, "i"));
+  const any = new RegExp(terms.toSorted((a, b) => b.length - a.length).join("|"), "gi");
+  search.active = terms.length > 0;
   search.hits.clear();
   for (const run of search.active ? runs : []) {
     const whole = hit(run, [phrase], phrase);
-    const found = whole ?? (!quoted && words.length > 1 && hit(run, each, any));
+    const found = whole ?? (terms.length > 1 && hit(run, each, any));
     if (!found) continue;
     const inTask = each.every((word) => word.test(run.task));
     const tiers = [whole?.field === "task", inTask, whole?.field, whole, found];

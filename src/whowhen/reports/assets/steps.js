@@ -1,13 +1,13 @@
 // The steps of the open run. Only the text on show is in the document, which keeps huge logs quick.
 
-import { agentOf, heats, scoreText, suspectOf } from "./data.js";
+import { agentOf, evidenceFor, hasStep, heats, scoreText, suspectOf } from "./data.js";
 import { $, counted, fill, keycap, laneDot, make, styled, tag } from "./dom.js";
 import { on } from "./events.js";
 import { firstMatch, valuesNamedIn, withMatches, withValues } from "./highlight.js";
 import { mark } from "./marking.js";
 import { decisiveStep, labelOf } from "./marks.js";
 import { hitsIn, search } from "./search.js";
-import { goToStep, view } from "./view.js";
+import { goToStep, reveal, view } from "./view.js";
 
 const FOLDED = { characters: 320, lines: 4 };
 const OPEN_CHARACTERS = 20_000;
@@ -44,9 +44,9 @@ function resize(number, size) {
   const { text } = view.run.steps[number];
   const card = cards[number];
   const [start, end] = excerpt(text, size);
-  const [, body, folding] = card.children;
+  const [body, folding] = [card.querySelector(".text"), card.querySelector(".folding")];
   card.dataset.size = size;
-  fill(body, start > 0 && "… ", withValues(view.run, text.slice(start, end)), end < text.length && " …");
+  fill(body, start > 0 && "… ", withValues(view.run, text.slice(start, end), number), end < text.length && " …");
   fill(folding, isLong(text) && foldingControls(number, size, text.slice(0, start) + text.slice(end)));
 }
 
@@ -63,6 +63,32 @@ export function toggleAll() {
   goToStep(view.step);
 }
 
+// Another step that the sentence mentions becomes a link.
+function sentence(run, number, { text, values }) {
+  const parts = text.split(/(\b[Ss]tep \d+)/).map((part, place) => {
+    const step = Number(part.slice(5));
+    if (place % 2 === 0) return values.length ? withValues(run, part, number) : part;
+    const linked = step !== number && hasStep(run, step);
+    return linked ? make("button.link", { tabIndex: -1, onclick: () => reveal(step) }, part) : part;
+  });
+  return make("li", {}, make("bdi", {}, firstMatch(run, text) < 0 ? parts : withMatches(run, text)));
+}
+
+// Above the step's text, so that it is in sight however long that is.
+function evidenceList(run, number) {
+  const evidence = evidenceFor(run, number);
+  if (!evidence) return null;
+  const items = evidence.map((entry) => sentence(run, number, entry));
+  const none = make("li.quiet", {}, "No single fact stands out against this step.");
+  return make("ol.evidence", { ariaLabel: "Evidence" }, items.length ? items : none);
+}
+
+function suspectTag(run, number) {
+  const place = run.answer?.suspects.indexOf(number) ?? -1;
+  if (place === 0) return tag("suspect", run.answer.uncertain ? "Best guess" : "Suspect");
+  return place > 0 && tag("plain", `Suspect ${place + 1}`);
+}
+
 function stepCard(run, number, heat) {
   const step = run.steps[number];
   const score = scoreText(run, number);
@@ -75,13 +101,14 @@ function stepCard(run, number, heat) {
     step.note && make("bdi.note", {}, withValues(run, step.note)),
     step.kind && tag("plain", step.kind),
     step.source && make("bdi.source", { title: "Its place in the log file" }, "source ", withMatches(run, step.source)),
-    number === suspectOf(run) && tag("suspect", "Suspect"),
+    suspectTag(run, number),
     make("span.gap"),
     make("button.mark-step", { tabIndex: -1, onclick: () => mark(number) }, "Mark ", keycap("m")),
     score && make("span.score", { title: run.answer.meaning }, score),
   );
   const onclick = (event) => event.target.closest("button") || goToStep(number, { scroll: false });
-  const card = make("li.step", { tabIndex: -1, onclick }, heading, make("div.text"), make("div.folding"));
+  const parts = [heading, evidenceList(run, number), make("div.text"), make("div.folding")];
+  const card = make("li.step", { tabIndex: -1, onclick }, parts);
   card.classList.toggle("suspect", number === suspectOf(run));
   return styled(card, { heat });
 }

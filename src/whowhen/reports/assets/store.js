@@ -45,13 +45,16 @@ export function store(entries) {
   emit("stored");
 }
 
-/** One change that can be undone. Those in a row that are `typed` for the same run count as one. */
-export function commit(entries, name, run = null, typed = false) {
+/**
+ * One change that can be undone, apart from its `lasting` entries. `about` has its `name`, and may have its `run`.
+ * Changes in a row with the same `typing` count as one.
+ */
+export function commit(entries, about, lasting = []) {
   const last = changes.done.at(-1);
-  if (typed && last?.typed && last.run === run) last.after = entries;
-  else changes.done.push({ name, run, typed, before: entries.map(([key]) => [key, stored(key)]), after: entries });
+  if (about.typing && about.typing === last?.typing) last.after = [...new Map([...last.after, ...entries])];
+  else changes.done.push({ ...about, before: entries.map(([key]) => [key, stored(key)]), after: entries });
   changes.undone = [];
-  store(entries);
+  store([...entries, ...lasting]);
 }
 
 function replay(from, to, side) {
