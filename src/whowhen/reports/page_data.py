@@ -18,7 +18,7 @@ from whowhen.reports.patterns.causes import cause_of
 from whowhen.reports.patterns.grouping import description
 from whowhen.reports.patterns.kinds import inferred_fault, most_telling_first, raised_signals, tool_of
 from whowhen.reports.patterns.summary import count_text, rates_heading
-from whowhen.reports.text import judge_note, unevident_kind
+from whowhen.reports.text import doubts, judge_note, unevident_kind
 
 _SCORES = {
     "step_by_step": "A score is the model's probability of yes, when asked whether that step is the error.",
@@ -66,6 +66,8 @@ def _answer(run: MaskedRun, answer: Attribution, model: Model | None) -> dict[st
     return {
         "step": answer.step,
         "agent": _shown(answer.agent),
+        "uncertain": answer.uncertain,
+        "doubts": " ".join(doubts(answer)),
         "blamesOther": bool(answer.agent and taker and not same_agent(answer.agent, taker)),
         "reason": _shown(answer.reason),
         "fault": answer.fault,

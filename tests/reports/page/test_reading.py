@@ -136,6 +136,17 @@ def test_each_suspect_that_is_opened_shows_its_evidence_on_a_small_screen(tab, t
         press(tab, "s")
 
 
+def test_an_answer_claims_no_more_than_is_known(tab, show):
+    unsure, sure = log("unsure"), log("sure", succeeded=False)
+    known = {"uncertain": False, "failed": True, "coverage": 0.8}
+    show([unsure, sure], [answer(unsure, 1, 0.2, uncertain=True, unfamiliar=True), answer(sure, 1, **known)])
+    assert re.fullmatch("Uncertain: .* holds only if it did.", tab.text_content("#doubts"))
+    assert tab.text_content("#answer h3") == "Best guess" and "80%" not in tab.text_content("#run")
+    press(tab, "J")
+    assert (texts(tab, "#doubts"), tab.text_content("#answer h3")) == ([], "Suspect")
+    assert "80% of runs" in tab.text_content("#meaning")
+
+
 def test_search_takes_any_apostrophe_and_mixed_terms_and_looks_beyond_the_open_pattern(tab, show):
     logs = [log("a"), log("b", task="I\u2019m late for the cafe\u0301", texts={2: 'a refund of {"id":"7"}'})]
     show(logs, [answer(logs[0], 0), answer(logs[1], 1)], at="")
