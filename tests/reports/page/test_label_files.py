@@ -142,6 +142,7 @@ def test_a_file_that_cannot_be_imported_changes_nothing_and_the_cause_is_named(t
         (good + '{"step": 1}', "line 2 has no id"),
         (good + '{"id": "b", "step": "two"}', 'line 2 has "two" as its step'),
         (good + '{"id": "b", "step": 6}', "b has steps 0 to 5"),
+        (good + '{"id": "b", "step": 1, "agent": "Planner"}', "step 1 is by Coder"),
         (good + '{"id": "b", "candidates": [{"step": 1}]}', "without a probability"),
         (good + '{"id": "a", "step": 4}', "line 2 disagrees with line 1"),
         ('{"id": "a", "step": 3, "strategy": "hybrid"}', "predictions"),

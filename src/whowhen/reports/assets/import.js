@@ -1,6 +1,6 @@
 // Going on from a labels file. It is taken whole or not at all, as one change that can be undone.
 
-import { hasStep, runs, runsByDigest } from "./data.js";
+import { hasStep, nameKey, runs, runsByDigest } from "./data.js";
 import { counted, cut } from "./dom.js";
 import { isRemoved, isUnmarked, KEPT_KEY, keptRows } from "./export.js";
 import { changedAt, changedKey, exportedKey, labelKey, labelOf, markOf, modelKey, recordOf, REMOVED } from "./marks.js";
@@ -25,10 +25,15 @@ function runFor({ id, digest, taskDigest, place }) {
   return fitting[0];
 }
 
-function checkSteps(run, { label, place }) {
+function checkSteps(run, { label, place, digest }) {
   const outside = [label, ...label.candidates].find(({ step }) => !hasStep(run, step));
   if (outside) {
     throw new Refusal(`${place} names step ${outside.step}, but ${run.title} has steps 0 to ${run.steps.length - 1}.`);
+  }
+  // A speaker whose name was masked is null. A row with a digest is surely about these steps.
+  const speaker = run.agents[run.steps[label.step].lane];
+  if (!digest && label.agent && speaker && nameKey(label.agent) !== nameKey(speaker)) {
+    throw new Refusal(`${place} blames ${label.agent}, but step ${label.step} is by ${speaker}. Steps count from 0.`);
   }
 }
 

@@ -6,6 +6,7 @@ export class Refusal extends Error {}
 
 const ALIASES = new Map([
   ["question_id", "id"],
+  ["run_id", "id"],
   ["question", "task"],
   ...["step", "agent", "reason"].map((key) => /** @type {[string, string]} */ ([`mistake_${key}`, key])),
 ]);
