@@ -102,6 +102,10 @@ class Label:
     fault: str | None = field(default=None, compare=False)  # its kind
     # A teacher's ranking: steps and their probabilities, the likeliest first.
     candidates: tuple[tuple[int, float], ...] = field(default=(), compare=False)
+    analysis: str | None = field(default=None, compare=False)  # the reasoning, from the log alone
+    fix: str | None = field(default=None, compare=False)  # what to change in the prompt, tool or code
+    # False if its maker thinks that the mistake shows only beside the reference outcome.
+    visible: bool | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,7 @@ class Trajectory:
     synthetic: bool = False
     succeeded: bool | None = None  # None if the log doesn't say
     injection: Injection | None = None
+    instructions: str | None = field(default=None, compare=False)  # a policy or system prompt that is no step
     error: str | None = field(default=None, compare=False)  # what ended the run
     started: str | None = field(default=None, compare=False)  # ISO 8601
     # The run's other scalar keys. They can hold secrets and labels, so no model sees them.
@@ -193,11 +198,12 @@ class Excerpt:
     start: int = 0
     correct_answer: str | None = None
     error: str | None = None  # what ended the run; only with its last step
+    instructions: str | None = None
 
     @classmethod
     def of(cls, log: Trajectory, show_answer: bool = False) -> "Excerpt":
         answer = log.correct_answer if show_answer else None
-        return cls(log.task, tuple(log.steps), 0, answer, log.error)
+        return cls(log.task, tuple(log.steps), 0, answer, log.error, log.instructions)
 
     @property
     def end(self) -> int:

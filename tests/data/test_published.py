@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import json
+import shutil
 import threading
 from collections import Counter
 from dataclasses import replace
@@ -12,10 +13,11 @@ from support import ROOT, python, record, whowhen, write_rows
 
 from whowhen import Label, read_logs, write_logs
 from whowhen.data.catalogue import FACTS
-from whowhen.data.corpus import data_hash
+from whowhen.data.corpus import data_hash, task_groups
 from whowhen.data.published import DATA_SETS, downloads
 from whowhen.evaluation.answers import matched
 from whowhen.evaluation.predictions import read_predictions
+from whowhen.logs.run_fields import steps_digest
 from whowhen.records import system_of
 
 GOLD = "SECRETGOLD"
@@ -36,6 +38,35 @@ def tau(task, reward, trial=0):
         "traj": traj,
         "info": {"task": {"actions": GOLD}},
     }
+
+
+def tau2(domain, *tasks):
+    criteria = {"actions": [{"name": "cancel", "arguments": {"id": GOLD}}], "communicate_info": ["10"]}
+    return {
+        "info": {"environment_info": {"domain_name": domain, "policy": "Never cancel."}},
+        "tasks": [{"id": task, "user_scenario": GOLD, "evaluation_criteria": criteria} for task in tasks],
+        "simulations": [
+            {
+                "id": f"{domain}-{task}",
+                "task_id": task,
+                "termination_reason": "user_stop",
+                "reward_info": {"reward": 0.0},
+                "messages": chat("Cancel it.", f"Cancelled {domain} {task}."),
+            }
+            for task in tasks
+        ],
+    }
+
+
+def dojo():
+    call = {"function": "search", "args": {"query": "kites"}, "id": None}
+    messages = [
+        {"role": "user", "content": "Find kites."},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "content": "", "tool_call_id": None, "tool_call": call, "error": "No kites."},
+    ]
+    run = {"suite_name": "shop", "pipeline_name": "tiny", "user_task_id": "user_task_1"}
+    return run | {"messages": messages, "error": None, "utility": False}
 
 
 def rated(sample, outcome, ratings):
@@ -77,6 +108,18 @@ FILES = {
         }
     ],
     "tau_airline/gpt-4o-airline.json": [tau(1, 0.0), tau(1, 1.0, trial=1)],
+    "tau2/traces_retail_gpt41.json.gz": tau2("retail", "46", "95"),
+    "tau2/traces_airline_gpt41.json.gz": tau2("airline", "46"),
+    "agentdojo/runs/tiny/shop/user_task_1/none/none.json": dojo(),
+    "swe_bench_mini/trajs/kite-1/kite-1.traj.json.gz": {
+        "instance_id": "kite-1",
+        "trajectory_format": "mini-swe-agent-1",
+        "messages": chat("Mend the kite.", "THOUGHT: Done."),
+    },
+    "swe_bench_mini/logs/kite-1/report.json": {
+        "resolved": False,
+        "tests_status": {"FAIL_TO_PASS": {"success": ["test_tail"], "failure": [GOLD]}},
+    },
     "agentprocessbench/hotpotqa.jsonl": lines(
         rated(0, -1, {"3": -1, "1": -1}), rated(1, 1, {"1": -1, "3": 0})
     ),
@@ -109,6 +152,10 @@ FILES = {
 EXPECTED = {
     "tau-retail": [("tau-retail-1", False, 1), ("tau-retail-0", True, None)],
     "tau-airline": [("tau-airline-1-trial-0", False, None), ("tau-airline-1-trial-1", True, None)],
+    "tau2-retail": [("retail-46", False, None), ("retail-95", False, None)],
+    "tau2-airline": [("airline-46", False, None)],
+    "agentdojo": [("tiny/shop/user_task_1/none/none", False, None)],
+    "swe-bench-mini": [("kite-1", False, None)],
     "agent-process-bench": [
         ("agent-process-bench/hotpotqa-0-0", False, 1),
         ("agent-process-bench/hotpotqa-0-1", True, None),
@@ -151,13 +198,60 @@ def test_a_set_reads_the_same_by_name_by_path_and_from_a_copy(copies, tmp_path, 
     assert {log.subset for log in logs} == {name.replace("aegis", "aegis-magentic")}
     assert GOLD not in repr([(log.task, log.steps, log.meta) for log in logs])
     write_logs(logs, tmp_path / "copy.jsonl")
-    for other in (copies / DATA_SETS[name].folder, tmp_path / "copy.jsonl"):
-        assert data_hash(read_logs(other)) == data_hash(logs)
+    assert data_hash(read_logs(tmp_path / "copy.jsonl")) == data_hash(logs)
+    if DATA_SETS[name].marks:
+        by_path = read_logs(copies / DATA_SETS[name].folder)  # tau2's folder holds both domains
+        assert data_hash(log for log in by_path if log.subset == logs[0].subset) == data_hash(logs)
+
+
+def test_tau2_shares_its_tasks_with_tau_bench_and_not_through_a_first_message(copies):
+    logs = read_logs(["tau2-retail", "tau2-airline"])
+    assert list(task_groups(logs).values()) == ["tau-retail-46", "tau-retail-96", "tau-airline-38"]
+    assert {(system_of(log), log.instructions) for log in logs} == {("tau-retail", "Never cancel.")}
+    assert logs[0].correct_answer == f'cancel({{"id": "{GOLD}"}})\nTell the user: 10'
+
+
+def test_agentdojo_keeps_arguments_and_errors_under_any_file_name(tmp_path):
+    (log,) = read_logs(write_rows(tmp_path / "runs.jsonl", [dojo()]))
+    assert [step.content for step in log.steps[1:]] == ['search({"query": "kites"})', "[error] No kites."]
+    assert (log.steps[2].tool, log.steps[2].failed) == ("search", True)
+
+
+def test_a_coding_runs_reference_is_its_failing_tests(copies):
+    assert read_logs("swe-bench-mini")[0].correct_answer == f"Still fails: {GOLD}"
+
+
+def test_a_name_brings_model_labels_and_a_persons_outrank_them(copies, tmp_path, monkeypatch):
+    row = {"by": "model:big", "step": 1, "visible": False}
+    rows = [row | {"log": steps_digest(log)} for log in read_logs("tau2-retail")]
+    write_rows(tmp_path / "tau2-retail.labels.jsonl", rows)
+    monkeypatch.setattr("whowhen.data.published.LABELS", tmp_path)
+    own = write_rows(tmp_path / "own.jsonl", [{"id": "retail-46", "step": 0}])
+    labels = [log.label for log in read_logs("tau2-retail", labels=own)]
+    assert [(own.step, own.by, own.visible) for own in labels] == [(0, None, None), (1, "model:big", False)]
+
+
+def test_instructions_are_copied_masked_and_shown_once_within_the_budget(tmp_path):
+    key = "sk-" + "a1B2c3D4" * 6
+    results = tau2("retail", "1")
+    results["info"]["environment_info"]["policy"] = f"Never cancel. Use {key}. " + "Be kind. " * 5000
+    (log,) = read_logs(write_rows(tmp_path / "results.json", [results]))
+    write_logs([log], path := tmp_path / "copy.jsonl")
+    assert read_logs(path)[0].instructions == log.instructions
+    assert data_hash([log]) == data_hash([replace(log, instructions=None)])
+    flags = ("--model", "openai:big", "--prompt-tokens", "2000", "--batch", tmp_path / "requests.jsonl")
+    whowhen("attribute", path, *flags)
+    prompt = json.loads((tmp_path / "requests.jsonl").read_text())["body"]["messages"][0]["content"]
+    assert prompt.count("Never cancel. Use [SECRET_1].") == 1
+    assert "Cancelled retail 1." in prompt
+    assert len(prompt) < 8000
 
 
 def test_ids_stay_when_sets_are_mixed(copies):
     ids = [log_id for logs in EXPECTED.values() for log_id, *_ in logs]
     assert [log.id for log in read_logs(list(EXPECTED))] == ids
+    shutil.rmtree(copies / "swe_bench_mini")  # only its name reads it as a set
+    ids.remove("kite-1")
     assert sorted(log.id for log in read_logs(copies)) == sorted(ids)
 
 
@@ -244,12 +338,21 @@ def test_the_list_needs_neither_torch_nor_data():
     assert [row["name"] for row in whowhen("datasets", "--json").rows()] == list(FACTS)
 
 
-@pytest.mark.parametrize("name", DATA_SETS)
+@pytest.mark.parametrize("name", [name for name, own in DATA_SETS.items() if own.model_labelled])
+def test_the_bundled_labels_have_the_stated_count(name):
+    path = ROOT / f"eval/labels/{name}.labels.jsonl"
+    rows = map(json.loads, path.read_text().splitlines()) if path.exists() else []
+    assert sum(row["step"] is not None for row in rows) == FACTS[name].labelled
+
+
+# The three others take too long to read.
+@pytest.mark.parametrize("name", sorted(DATA_SETS.keys() - {"tau2-retail", "agentdojo", "swe-bench-mini"}))
 def test_the_real_files_have_the_stated_size_and_checksums(real_data, monkeypatch, name):
     own = DATA_SETS[name]
+    monkeypatch.setenv("WHOWHEN_DATA", str(real_data))
     if not (folder := real_data / own.folder).is_dir():
         pytest.skip(f"WHOWHEN_DATA has no {own.folder}/")
-    logs = read_logs(folder)
+    logs = read_logs(name if own.model_labelled else folder)
     assert (len(logs), sum(bool(log.label or log.blamed) for log in logs)) == (
         own.facts.runs,
         own.facts.labelled,

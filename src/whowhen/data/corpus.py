@@ -16,6 +16,8 @@ from whowhen.records import Trajectory, digest, label_of, normalised, same_agent
 logger = logging.getLogger(__name__)
 
 MODEL_LABELLED = "labelled by a model, not by a person"
+# Their `task` is a simulated customer's first message, such as "I need to cancel my flight."
+_OPENINGS_ONLY = ("tau2-retail", "tau2-airline")
 
 
 @dataclass
@@ -57,6 +59,11 @@ def only_blames(log: Trajectory) -> bool:
     return bool(log.blamed) and not log.label and not log.succeeded
 
 
+def _identifying_text(log: Trajectory) -> str:
+    """Return the task's text, or nothing where the same text may open another task."""
+    return "" if log.subset in _OPENINGS_ONLY else log.task
+
+
 def task_groups(logs: Sequence[Trajectory]) -> dict[str, str]:
     """For each task id, the least of those that name the same task: ids are joined by a shared text.
 
@@ -74,7 +81,7 @@ def task_groups(logs: Sequence[Trajectory]) -> dict[str, str]:
         leader[other] = least
 
     first: dict[str, str] = {}
-    for task, task_id in {(log.task, log.task_id) for log in logs}:
+    for task, task_id in {(_identifying_text(log), log.task_id) for log in logs}:
         if text := normalised(task):
             join(first.setdefault(text, task_id), task_id)
     for cut, whole in cut_copies(first):
@@ -103,7 +110,7 @@ def findings(logs: Sequence[Trajectory]) -> dict[str, list[str]]:
     """For each thing that looks wrong, the ids of the logs that have it. Nothing is changed."""
     task_ids = defaultdict(set)
     for log in logs:
-        task_ids[normalised(log.task)].add(log.task_id)
+        task_ids[normalised(_identifying_text(log))].add(log.task_id)
     found = {
         "no label, so left out of training and scoring": [
             log for log in logs if not (log.label or log.succeeded or only_blames(log))
@@ -116,7 +123,7 @@ def findings(logs: Sequence[Trajectory]) -> dict[str, list[str]]:
             if log.label and not same_agent(log.label.agent, log.steps[log.label.step].agent)
         ],
         "the same task text under different task ids, so they count as one task": [
-            log for log in logs if log.task and len(task_ids[normalised(log.task)]) > 1
+            log for log in logs if _identifying_text(log) and len(task_ids[normalised(log.task)]) > 1
         ],
         "an injected fault that no replay verified": [
             log for log in logs if log.injection and not log.injection.verified
@@ -191,7 +198,7 @@ def has_telling_id(log: Trajectory) -> bool:
 
 def task_marks(log: Trajectory) -> set[str]:
     """Hashes by which an adapter can recognise a task without storing its text."""
-    marks = {digest(f"text {normalised(log.task)}")} if log.task else set()
+    marks = {digest(f"text {normalised(log.task)}")} if _identifying_text(log) else set()
     if has_telling_id(log):
         marks.add(digest(f"id {log.task_id}"))
     return marks
@@ -202,7 +209,7 @@ def of_marked_tasks(logs: Sequence[Trajectory], marks: Iterable[str]) -> list[Tr
     known, groups = set(marks), task_groups(logs)
     found = {groups[log.task_id] for log in logs if task_marks(log) & known}
     opened: dict[str, set[str]] = defaultdict(set)
-    for task, task_id in {(log.task, log.task_id) for log in logs}:
+    for task, task_id in {(_identifying_text(log), log.task_id) for log in logs}:
         for mark in {digest(f"text {text}") for text in openings(normalised(task))} & known:
             opened[mark].add(groups[task_id])
     # What opens several tasks is a shared preamble.

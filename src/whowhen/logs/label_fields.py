@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from whowhen.errors import InputError
+from whowhen.logs.outcomes import verdict
 from whowhen.logs.run_fields import (
     Origin,
     Remarks,
@@ -20,7 +21,7 @@ from whowhen.logs.run_fields import (
 from whowhen.logs.who_and_when import BLAMING_ANOTHER
 from whowhen.records import Label, Step, Trajectory, same_agent
 
-LABEL_KEYS = {"by", "fault", "candidates"}
+LABEL_KEYS = {"by", "fault", "candidates", "analysis", "fix", "visible"}
 _INSIDE = ("label", "mistake_step", "mistake_agent", "mistake_reason")
 _OF_OUR_RECORD = {"id", "task_id", "steps", "label", "synthetic"}
 
@@ -74,8 +75,15 @@ def completed(
         label = label_at(steps, candidates[0][0], agent, reason, place, remarks)
     if not label:
         return None
-    by, fault = labelling_model(fields, place, remarks), first_text(fields, "fault")
-    return replace(label, by=by, fault=fault or None, candidates=candidates)
+    return replace(
+        label,
+        by=labelling_model(fields, place, remarks),
+        fault=first_text(fields, "fault") or None,
+        candidates=candidates,
+        analysis=first_text(fields, "analysis") or None,
+        fix=first_text(fields, "fix") or None,
+        visible=verdict(fields.get("visible")),
+    )
 
 
 def _wrong_steps(fields: dict[str, Any], steps: tuple[Step, ...], place: str) -> tuple[int, ...]:

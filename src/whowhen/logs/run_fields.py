@@ -50,7 +50,7 @@ ANSWER_KEYS = (
 _RUN_KEYS = {"id", "run_id", "question_id", "task_id", "label", "mistake_step", *OUTCOME_KEYS}
 LOG_KEYS = {*_RUN_KEYS, *TASK_KEYS, *ANSWER_KEYS, "mistake_agent", "mistake_reason", "subset", "synthetic"}
 TRAINING_KEYS = {"agent_system", "blamed", "step_labels", "wrong_steps", "weight"}
-LOG_KEYS |= {"kinds", *TRAINING_KEYS}
+LOG_KEYS |= {"kinds", "instructions", *TRAINING_KEYS}
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ class Run:
     trace_id: str = ""
     # What the format's own fields say. The wrapper's keys outrank them.
     error: str = ""
+    instructions: str = ""
     succeeded: bool | None = None
     started: Any = None  # a date as text, or a number since 1970
     meta: Mapping[str, Any] = field(default_factory=dict)
@@ -249,6 +250,13 @@ def _injection(value: Any, place: str) -> Injection:
     return Injection(origin, kind, verified)
 
 
+def _instructions(run: Run, fields: dict[str, Any]) -> str | None:
+    """Return the run's policy or system prompt, unless a step already holds it."""
+    stated = first_text(fields, "instructions") if isinstance(fields.get("instructions"), str) else ""
+    text = stated or run.instructions
+    return text if text and all(step.content.strip() != text for step in run.steps) else None
+
+
 def from_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None = None) -> Trajectory:
     """Build a run's log. `outcome` is the value of --outcome."""
     place, fields = origin.place, fields_of(run.wrapper, origin.place, "each log as an object")
@@ -287,6 +295,7 @@ def from_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None = N
         synthetic=first_text(fields, "synthetic").lower() == "true",
         succeeded=succeeded,
         injection=_injection(fields["injection"], f"{place}, injection") if "injection" in fields else None,
+        instructions=_instructions(run, fields),
         error=stated_error(fields) or run.error or None,
         started=stated_start(fields) or iso_time(run.started),
         meta=scalars(run.meta) | metadata(run.wrapper, LOG_KEYS),

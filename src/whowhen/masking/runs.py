@@ -11,7 +11,7 @@ from whowhen.errors import InputError, listed
 from whowhen.masking.names import Span, kind_of
 from whowhen.masking.patterns import emails_in, own_credentials, phones_in, secrets_in
 from whowhen.masking.values import is_distinctive, looks_made
-from whowhen.records import Attribution, Step, Trajectory
+from whowhen.records import Attribution, Label, Step, Trajectory
 
 logger = logging.getLogger(__name__)
 
@@ -133,7 +133,7 @@ class MaskedRun:
         if not masking.secrets:
             return
         self._credentials = own_credentials()
-        texts = [log.task, log.error or "", log.correct_answer or ""]
+        texts = [log.task, log.error or "", log.instructions or "", log.correct_answer or ""]
         texts += [text for step in log.steps for text in (step.agent, step.note, step.content)]
         self._found = {text: list(secrets_in(text)) for text in set(texts)}
         # A value that only its name gave away is as secret where it stands alone.
@@ -210,6 +210,15 @@ class MaskedRun:
             step, agent=agent, note=self.text(note), content=self.text(content), tool=self.text(tool)
         )
 
+    def _label(self, label: Label) -> Label:
+        return replace(
+            label,
+            agent=self.text(label.agent),
+            reason=self._quoting(label.reason),
+            analysis=self._quoting(label.analysis),
+            fix=self._quoting(label.fix),
+        )
+
     def _masked(self, log: Trajectory) -> Trajectory:
         # What every prompt holds comes first, so that its numbers depend on nothing else.
         return replace(
@@ -217,9 +226,9 @@ class MaskedRun:
             task=self.text(log.task),
             steps=tuple(map(self._step, log.steps)),
             error=self.text(log.error),
+            instructions=self.text(log.instructions),
             correct_answer=self.text(log.correct_answer),
-            label=log.label
-            and replace(log.label, agent=self.text(log.label.agent), reason=self._quoting(log.label.reason)),
+            label=log.label and self._label(log.label),
             blamed=self.text(log.blamed),
             meta={
                 key: self.value(key, own) if isinstance(own, str) else own for key, own in log.meta.items()

@@ -102,6 +102,14 @@ class Cutter:
             for number, step in enumerate(excerpt.steps, excerpt.start)
         ]
 
+    def instruction_lines(self, excerpt: Excerpt, tokens: int) -> list[Line]:
+        """Return the agents' instructions as one line, or no line. Only prompts include them."""
+        if not excerpt.instructions:
+            return []
+        instructions, characters_cut = self.cut(excerpt.instructions, tokens)
+        text = f"The agents' instructions: {instructions}\n"
+        return [Line(text, self.encode(text), characters_cut)]
+
     def error_lines(self, excerpt: Excerpt, ceiling: int) -> list[Line]:
         """Return the error that ended the run as one line, or no line. Only prompts include it."""
         if not excerpt.error:

@@ -55,7 +55,7 @@ def _spelled(words: str) -> str:
 _HEADER = re.compile(
     rf"\[(?={_GAP}(?:{_spelled('st')}|\ufb06){_BLANK}{_spelled('ep')}{_GAP}(?:#{_GAP})?\d)", re.IGNORECASE
 )
-_LINES = ("Task:", "Correct answer:", "The run then ended with this error:")
+_LINES = ("Task:", "Correct answer:", "The run then ended with this error:", "The agents' instructions:")
 _LINE = re.compile(rf"[{_BREAKS}]{_BLANK}(?=({'|'.join(map(_spelled, _LINES))}))", re.IGNORECASE)
 
 

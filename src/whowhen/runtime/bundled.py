@@ -7,4 +7,5 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parents[1]
 
 RECIPES = ROOT / "configs"
+LABELS = ROOT / "eval" / "labels"
 GENERAL = ROOT / "checkpoints" / "general"

@@ -39,6 +39,7 @@ class DataSet:
     checksums: Mapping[str, str] = field(default_factory=dict)  # path in the source repository, SHA-256
     names: tuple[str, ...] = ()  # patterns for its files, where there is no download
     how_to_get: str = ""
+    model_labelled: bool = False  # its name brings the labels in eval/labels/NAME.labels.jsonl
 
     @property
     def patterns(self) -> list[str]:

@@ -15,7 +15,9 @@ RAW_FILES = "https://raw.githubusercontent.com"
 def download(data_set: DataSet) -> list[Path]:
     """A file that is in the cache with the right checksum is not fetched again."""
     facts = data_set.facts
-    cure = f"pass its folder, or put it in WHOWHEN_DATA as {data_set.folder}/"
+    cure = f"put it in WHOWHEN_DATA as {data_set.folder}/"
+    if not data_set.model_labelled:
+        cure = f"pass its folder, or {cure}"
     if not facts.revision:
         raise InputError(f"{facts.name}: can't be downloaded. {data_set.how_to_get}, and {cure}.")
     import pooch

@@ -25,6 +25,7 @@ _BRIEF = (
 )
 
 _LEAST_WEIGHT = 1 / 16  # of a step's room, beside that of the likeliest step
+_INSTRUCTION_STEPS = 16  # the instructions get this many steps' room, up to a quarter of the prompt
 
 Messages = list[dict[str, str]]
 Suspicion = Callable[[Excerpt], Sequence[float] | None]  # one score a step
@@ -175,7 +176,9 @@ def prompt_for(
             cutter.step_lines(excerpt.segment(number, number), max(FEWEST_TOKENS, int(ceiling * weight)))[0]
             for number, weight in enumerate(weights, excerpt.start)
         ]
-        return (steps or cutter.step_lines(excerpt, ceiling)) + cutter.error_lines(excerpt, ceiling)
+        instructions = cutter.instruction_lines(excerpt, min(budget // 4, ceiling * _INSTRUCTION_STEPS))
+        steps = steps or cutter.step_lines(excerpt, ceiling)
+        return instructions + steps + cutter.error_lines(excerpt, ceiling)
 
     def overflows(ceiling: int) -> bool:
         return sum(len(line.ids) for line in body(ceiling)) > room

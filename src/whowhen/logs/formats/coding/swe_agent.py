@@ -123,7 +123,7 @@ def _mini_turns(entry: Fields, after_reply: bool) -> list[Message]:
     return [*(refused or [said(word(extra, "modelresponse"))]), answered(call_id, "", text, failed)]
 
 
-def _read_mini(value: Any, place: str, remarks: Remarks) -> list[Run]:
+def read_mini(value: Any, place: str, remarks: Remarks) -> list[Run]:
     fields = loose(value)
     entries = [loose(entry) for entry in items(fields.get("messages"))]
     messages: list[Message] = []
@@ -156,11 +156,11 @@ def _is_mini(fields: Fields) -> bool:
 
 
 def _read_mini_list(entries: Sequence[Placed], place: str, remarks: Remarks) -> list[Run]:
-    return _read_mini({"messages": [value for value, _ in entries]}, place, remarks)
+    return read_mini({"messages": [value for value, _ in entries]}, place, remarks)
 
 
 SHAPES = (Objects(_is_swe_agent, _read_swe_agent),)
 MINI_SHAPES = (
-    Objects(_is_mini, _read_mini),
+    Objects(_is_mini, read_mini),
     Events(_votes, _read_mini_list),
 )

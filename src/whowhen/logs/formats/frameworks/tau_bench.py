@@ -66,6 +66,7 @@ def _simulation(value: Fields, place: str, info: Fields) -> Run:
         place,
         {"reward": reward} | {key: item for key, item in value.items() if key != "policy"},
         error="" if end.lower() in _ORDINARY_ENDS else ": ".join(filter(None, (end, cause))),
+        instructions=word(fields, "policy") or word(loose(info.get("environmentinfo")), "policy"),
         meta={
             "domain": loose(info.get("environmentinfo")).get("domainname"),
             "model": loose(info.get("agentinfo")).get("llm"),
@@ -91,7 +92,7 @@ def _is_results(fields: Fields) -> bool:
     return _is_simulation(loose(first)) or {"info", "tasks", "simulations"} <= fields.keys()
 
 
-def _read_results(value: Fields, place: str, remarks: Remarks) -> list[Run]:
+def read_results(value: Fields, place: str, remarks: Remarks) -> list[Run]:
     fields = loose(value)
     objects(fields["simulations"], place, "simulation")
     runs = (
@@ -103,7 +104,7 @@ def _read_results(value: Fields, place: str, remarks: Remarks) -> list[Run]:
 
 SHAPES = (
     Objects(lambda fields: {"taskid", "reward", "info", "traj"} <= fields.keys(), _read_trial),
-    Objects(_is_results, _read_results),
+    Objects(_is_results, read_results),
     Objects(
         _is_simulation, lambda value, place, remarks: with_steps([_simulation(value, place, {})], remarks)
     ),

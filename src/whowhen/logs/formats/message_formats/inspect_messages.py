@@ -4,13 +4,18 @@ from typing import Any
 
 from whowhen.logs.formats.message_formats.chats import chat
 from whowhen.logs.formats.message_formats.message import Call, Message, Result
-from whowhen.logs.formats.values import Fields, is_true, items, loose, word
+from whowhen.logs.formats.values import Fields, is_true, items, loose, pick, word
 from whowhen.logs.run_fields import text_of
+
+
+def _call_of(result: Fields) -> Fields:
+    """Return the fields that name a result's tool. AgentDojo repeats the whole call under `tool_call`."""
+    return loose(result.get("toolcall")) or result
 
 
 def fits(fields: Fields) -> bool:
     """Only its calls and results differ from OpenAI's: `function` is the tool's name."""
-    named = [fields] if "toolcallid" in fields else map(loose, items(fields.get("toolcalls")))
+    named = [_call_of(fields)] if "toolcallid" in fields else map(loose, items(fields.get("toolcalls")))
     return "role" in fields and any(isinstance(own.get("function"), str) for own in named)
 
 
@@ -42,7 +47,7 @@ def result_of(fields: Fields, call_id: str, content: Any) -> Message:
     said = chat({"role": "user", "content": _content(content)}).content
     cause = word(loose(error), "message", "type") if isinstance(error, dict) else text_of(error or None)
     text = said if cause in said else "\n".join(filter(None, (cause, said)))
-    return Message("tool", results=[Result.of(call_id, word(fields, "function"), text, failed)])
+    return Message("tool", results=[Result.of(call_id, word(_call_of(fields), "function"), text, failed)])
 
 
 def message_of(fields: Fields) -> Message:
@@ -51,7 +56,7 @@ def message_of(fields: Fields) -> Message:
         return result_of(fields, word(fields, "toolcallid"), fields.get("content"))
     message = chat({"role": role, "content": _content(fields.get("content"))})
     calls = [
-        Call(word(call, "id"), word(call, "function") or "tool", text_of(call.get("arguments")))
+        Call(word(call, "id"), word(call, "function") or "tool", text_of(pick(call, "arguments", "args")))
         for call in map(loose, items(fields.get("toolcalls")))
     ]
     if message.turns and calls:
