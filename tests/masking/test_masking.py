@@ -79,6 +79,7 @@ def test_a_value_that_its_place_gives_away_is_masked_there_and_elsewhere(form):
     "form",
     [
         *("password: {}", "My password is {}, thanks", "<db><password>{}</password>", "Contraseña: `{}`"),
+        *("['dump', '--password', '{}']", "What is the password?\nAnn: it's {}"),
         *("sshpass -p {} ssh h", "| User | Password |\n|---|---|\n| ann | {} |", "name,password\nann,{}\n"),
         *("INSERT INTO users (name, password) VALUES ('ann', '{}');", 'auth=("ann", "{}")'),
         *('{{"name": "DB_PASSWORD", "value": "{}"}}', "Cookie: theme=dark; sid={}; lang=en"),
@@ -104,6 +105,10 @@ def test_a_password_is_masked_where_it_stands_alone_unless_it_names_a_program():
     assert masked("password: sunshine, db://u:postgres@h", "Try sunshine on postgres, not sunshines")[1] == (
         "Try [SECRET_1] on postgres, not sunshines"
     )
+
+
+def test_a_value_in_base64_is_not_taken_for_a_type():
+    assert masked("password: UHVtcGtpbjk=\nname: db") == ["password: [SECRET_1]\nname: db"]
 
 
 def test_a_password_may_be_any_words():
@@ -133,6 +138,7 @@ def test_a_private_key_goes_even_without_its_end(newline, whole):
         "The bearer certificates; secret: something; PWD=/home/me2; https://h:8080/a@b; password=${PW}",
         "The password is incorrect. Password Reset Request; a season pass: $120; it is identified by name",
         "def login(user, password: str): connect(password=password, token=self.token); password = getpass()",
+        "SMTP_PASSWORD=\nSMTP_PORT=587\nauth: oauth2",
         "ISBN 978-0-306-40615-7, +12.3456789, 100 200 3000, lodash@4.17.21, @decorator.name",
     ],
 )

@@ -94,7 +94,8 @@ _LINK = re.compile(
     r"(?:[,;]|</\w+>)?\s{0,60}+(?:(?:type|id|class)=\S{1,40} ){0,3}[<\x00\"']*+"
     r"(?:(?:parameter)?value|content|default|text|secret-string|body)"
     rf"(?:{_QUOTE})? ?(?P<beside>[:=>]| )"
-    r"|(?:: ?[&\w\[\]|.<>' ]{1,30}?|(?:as )?string|text|n?varchar\(\d+\)) ?(?P<typed>=)(?!=)"
+    r"|(?:: ?[&\w\[\]|.<>' ]{1,30}?|(?:as )?string|text|n?varchar\(\d+\)) ?"
+    r"(?P<typed>(?<= )=(?!=)|=(?=\x00*[\"']\w))"
     r"|(?P<sign>:=|=>|->|[?+]=|<-|:-|=(?!=)|:(?!:)|[：＝→]|%3[AD])"
     r"|(?P<tag>(?: [\w:]+=\S{1,30}?){0,3}>(?:<!\[CDATA\[)?|</(?:key|t[dh]|dt)>|\|(?!\|))"
     r"|(?P<argument>[,(]|===?|!==?|\|\||\?\?|or\b|\.(?:fill|send_keys|sendKeys|type|value ?=)\(?)"
@@ -105,7 +106,7 @@ _LINK = re.compile(
     # What opens the value.
     rf"(?:{_BLANK}{_MARKUP}){{0,3}}{_BLANK}"
     r"(?:(?:&|!!?)[a-z][\w-]{0,30} (?=\S))?"  # YAML's anchors and tags
-    r"(?P<below>(?:[|>][+-]?)?\r?\n\s{0,60}+(?:```\w{0,10}\s{1,20}+|<(?:string|value|td|dd)>)?)?"
+    r"(?P<below>(?:[|>(\[\\][+-]?)?\r?\n\s{0,60}+(?:```\w{0,10}\s{1,20}+|<(?:string|value|td|dd)>)?)?"
     r"(?:(?:new |\[\])?[\w.:]{1,30}\((?=\x00*[\"'])|[bru@L](?=\x00*[\"'])|\[(?=\x00*[\"']))?"
     r"(?:(?:bearer|basic|token|bot|api-?key|ssws|negotiate|ntlm) {1,4}(?=\S{8}))?",
     re.IGNORECASE,
@@ -129,8 +130,13 @@ _WEAK_VERB = re.compile(r"(?i)\b(?:as|be)\b|^to|(?:set|changed|has|been) ?$|[-�
 _DESCRIBES = re.compile(r"[a-z]{2,9}(?:ed|ing|ble|ally|ive|ful|less|ion|ory|ary)")
 # What may lie between a name and a value on a later line: the rest of the name's line, and then marks.
 _NEXT_LINE = re.compile(r"[^\n]{0,60}+\n(?:[\s\x00>*-]|```\w{0,10}|\d{1,5}[:.|\t]){0,60}+`?")
-_DEFAULT = re.compile(r"[^}]{0,150}?\n[ \t]{0,20}(?:default|value) {0,20}[:=] {0,20}")
-_ALONE = re.compile(r"[\x00\"'`*,% \t\r]{0,20}(?:\n|#|$)")
+_DEFAULT = re.compile(r"[^}]{0,150}?[\s\"'](?:default|value)[\x00\"' ]{0,20}[:=] {0,20}")
+# Someone asks for it, and the next speaker's short reply ends with it.
+_REPLY = re.compile(
+    r"[^\n]{0,60}[?.]\s{1,4}[^\n]{1,30}?: (?:\w{2,5}, )?"
+    r"(?P<told>(?i:it's|it is) )?(?P<value>\S{4,60}?)\.?(?:\n|$)"
+)
+_ALONE = re.compile(r"[\x00\"'`*,%} \t\r]{0,20}(?:\n|#|$)")
 _PHRASE = re.compile(r"[a-z]{3,12}(?: [a-z]{3,12}){3,23}(?![\w ])")
 _GROUPS = re.compile(r"[A-Za-z\d]{4}(?: [A-Za-z\d]{4}){3,7}(?!\w)|\d{3,4}(?: \d{3,4}){1,3}(?!\w)")
 _OPTION = re.compile(r"(?:(?<![\w-])--?|\b(?:ENV|set|setx|setenv|login \S+) )[\w.-]*$")
@@ -208,6 +214,8 @@ def _is_literal(text: str, name: Name, link: re.Match[str], span: Span, quoted: 
     """Whether the value is plainly data, and no name in a program or word of a sentence."""
     value, before = text[slice(*span)], text[max(0, name.start - 40) : name.start]
     signed = bool(link["sign"] or link["typed"] or link["beside"])
+    if name.word.lower() == "authorization":
+        return signed
     if name.kind == "key":  # a token is also a piece of text
         return signed and (name.word.lower() not in ("token", "tokens") if quoted else name.word.isupper())
     if quoted:
@@ -237,7 +245,7 @@ def _is_no_value(text: str, link: re.Match[str], span: Span, quoted: bool) -> bo
         return bool(re.match(r". ?:", after) and (link["below"] or not link["sign"]))
     if link["argument"] or _CALL.match(value) or (link["below"] and after.startswith(":")):
         return True
-    return not link["sign"] and bool(re.match(r"[A-Za-z_]+=[^=]", value))
+    return bool((link["below"] or not link["sign"]) and re.match(r"[A-Za-z_]+=[^=]", value))
 
 
 def _assigned(text: str, name: Name) -> Span | None:
@@ -255,7 +263,10 @@ def _assigned(text: str, name: Name) -> Span | None:
     found = value_at(text, link.end())
     if not found or _is_no_value(text, link, *found):
         return None
-    literal = not link["below"] and link["argument"] != "," and _is_literal(text, name, link, *found)
+    listed = link["argument"] == "," and not text.endswith("--", 0, name.start)  # unless it is an option's
+    literal = not link["below"] and not listed and _is_literal(text, name, link, *found)
+    if name.word.lower() == "auth" and link["sign"]:  # a password, or how to sign in
+        return found[0] if fits("password", text[slice(*found[0])], False) else None
     return found[0] if fits(name.kind, text[slice(*found[0])], literal) else None
 
 
@@ -263,7 +274,7 @@ def _telling(kind: Kind, word: str) -> bool:
     if is_stand_in(word) or re.search(r"://|\w@[\w-]+\.[a-z]|^#\d|^-|^/", word):
         return False
     if kind == "code":
-        return word.isdigit() and 4 <= len(word) <= 8
+        return bool(re.fullmatch(r"\d{4,8}|(?=.*\d)(?=.*[A-Za-z])\w{4,6}(?:-\w{4,6})+", word))
     return looks_random(word) or (kind == "password" and looks_like_password(word))
 
 
@@ -285,7 +296,9 @@ def _near(text: str, name: Name) -> Span | None:
         if re.search(r"[={}\[\]]|[\"'],", between) or not (found := value_at(text, word.start())):
             break
         span, value = found[0], text[slice(*found[0])]
-        told = re.search(r"(?:\b(?:is|was|to|now|ist|lautet|es|est)|[:：是为])\s{0,4}[\x00\"'`*“]*$", between)
+        told = re.search(
+            r"(?:\b(?:is|was|to|now|try|use|ist|lautet|es|est)|[:：是为])\s{0,4}[\x00\"'`*“]*$", between
+        )
         if (
             len(value) < 4
             or _NAMES_AN_ID.search(between[-20:])
@@ -303,7 +316,11 @@ def _near(text: str, name: Name) -> Span | None:
 
 
 def _further_down(text: str, name: Name) -> Span | None:
-    """Look for a value that stands alone on the next line, as under a heading or a command."""
+    """Look for a value that stands alone on the next line, as under a heading or in a reply."""
+    if reply := _REPLY.match(text, name.end):
+        told = reply["told"] and not _DESCRIBES.fullmatch(reply["value"])
+        if _telling(name.kind, reply["value"]) or (told and fits(name.kind, reply["value"], True)):
+            return reply.span("value")
     gaps = [_NEXT_LINE.match(text, name.end), _DEFAULT.match(text, name.end)]
     for found in (value_at(text, own.end()) for own in gaps if own):
         if found and _ALONE.match(text, found[0][1]):

@@ -44,6 +44,8 @@ _AROUND_PASSWORD = [
         r"\w:([^\s\x00\"']{1,100}+)\x00*[\"']? ?\| ?(?:sudo )?(?:chpasswd|base64)",
         r"^[\w.*-]{1,100}+:(?:\d{4,5}|\*):[\w*-]{1,60}+:[\w.-]{1,60}+:([^\s\x00]++)",  # .pgpass
         r"\"([^\s\x00\"]{4,100}+)\x00*\"\.toCharArray",  # how Java passes a password
+        r"pass(?:word)? = \x00*[\"'][^\"'\n]{0,100}[\"'], \x00*[\"']([^\s\x00\"']++)",  # after a user's name
+        r"password[^\n]{0,10}\)\.(?:type|fill|send_keys|sendKeys)\(\x00*[\"']([^\s\x00\"'{]++)",
         r"^USER \S{1,60}\s(?:[^\n]{0,80}\n)?PASS ([^\s\x00]++)",
         r"(\$(?:2[abxy]|[156y]|apr1|argon2id?)\$[\w$./=,+]{20,}+)",  # a password's hash
     )
@@ -57,6 +59,8 @@ _AROUND_KEY = [
         r"(?:TRUE|FALSE)\t[^\t\n]{1,100}+\t(?:TRUE"
         r"|FALSE)\t\d{1,12}\t[^\t\n]{1,100}+\t([^\s\x00]++)",  # a cookie jar
         r"/(?:[\w-]{0,20}(?:reset|password|magic|verify|confirm|invit|token)[\w-]{0,20})/([\w.=-]{20,}+)",
+        r"::add-mask::([^\s\x00\"']++)",
+        r"(?:jwt\.(?:sign|verify|encode|decode)|createHmac)\([^\n]{0,200}?, ?\x00*[\"']([^\s\x00\"']++)",
         r"Basic ([A-Za-z0-9+/]{12,}+=*+)",
     )
 ]
@@ -71,6 +75,8 @@ _TYPED = [
     for pattern in (
         r"password[^\n]{0,60}?(?:\n[^\n]{0,100}?){0,2}?\b(?:text|value|keys|typed?|fill|write)(?:\x00*[\"'])?"
         r" ?[:=( ] ?\x00*[\"']([^\s\x00\"']{4,100}+)\x00*[\"'](?!:)",
+        r"password[^\n]{0,60}\n[^\n]{0,20}type \[\d{1,6}\] \[([^\s\]]{4,100}+)",
+        r"(?:log|sign) ?in[^\n]{0,60}? (?:use|as|with) \S{2,60} (?:with|and) ([^\s\x00\"']{5,100}\w!?)",
         r"(?:typ|enter|input|fill|past)\w{0,3} \x00*[\"'`]?([^\s\x00\"'`]{4,100}+)\x00*[\"'`]? (?:in"
         r"|into|as|for|at) "
         r"[^\n.]{0,30}?password",

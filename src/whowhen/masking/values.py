@@ -70,7 +70,7 @@ def looks_made(value: str) -> bool:
     """Whether it could be a key, rather than a word, a number or a name in a program."""
     if len(value) < 8 or is_code(value) or _DATE.fullmatch(value) or not any(map(str.isalpha, value)):
         return False
-    return any(map(str.isdigit, value)) or (len(value) >= 16 and 5 * _changes(value) >= len(value))
+    return any(map(str.isdigit, value)) or (len(value) >= 16 and 8 * _changes(value) >= len(value))
 
 
 def looks_random(value: str) -> bool:
