@@ -61,7 +61,7 @@ def test_a_key_goes_whole_and_its_surroundings_stay(seed):
             "Server=a;Pwd={};",
             "token: secret={}",
         ),
-        *("aws_secret_access_key = {}", 'sessionSecret = []byte("{}")'),
+        *("aws_secret_access_key = {}", "next page\ntoken = {}", 'sessionSecret = []byte("{}")'),
     ],
 )
 def test_a_value_that_its_place_gives_away_is_masked_there_and_elsewhere(form):
@@ -138,7 +138,7 @@ def test_a_private_key_goes_even_without_its_end(newline, whole):
         "The bearer certificates; secret: something; PWD=/home/me2; https://h:8080/a@b; password=${PW}",
         "The password is incorrect. Password Reset Request; a season pass: $120; it is identified by name",
         "def login(user, password: str): connect(password=password, token=self.token); password = getpass()",
-        "SMTP_PASSWORD=\nSMTP_PORT=587\nauth: oauth2",
+        "SMTP_PASSWORD=\nSMTP_PORT=587\nauth: oauth2\nPASS: 1e-200",
         "ISBN 978-0-306-40615-7, +12.3456789, 100 200 3000, lodash@4.17.21, @decorator.name",
     ],
 )

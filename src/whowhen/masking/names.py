@@ -57,7 +57,7 @@ _KINDS = {kind: re.compile(f"(?:{names})s?") for kind, names in _NAMES.items()}
 _BEFORE_KEY = re.compile(
     r"(?:api|app|access|account|secret|priv(?:ate)?|subscription|signing|encryption|master|auth|client"
     r"|licen[cs]e"
-    r"|consumer|shared|service|admin|deploy|functions?|session|hmac|ssh)[ _-]?$",
+    r"|consumer|shared|service|admin|deploy|functions?|session|hmac|ssh)[ _-]?\Z",
     re.IGNORECASE,
 )
 _OF_SOMETHING_ELSE = re.compile(
@@ -65,7 +65,7 @@ _OF_SOMETHING_ELSE = re.compile(
     r"|num|total"
     r"|input|output|prompt|completion|unexpected|idempotency|cache|primary|foreign|partition|sort|range"
     r"|row|dedupe?"
-    r"|routing|public|pub|publishable|host|trial|object|s3|issue|project|kms|boarding|gpg|lookup)[ _-]?$",
+    r"|routing|public|pub|publishable|host|trial|object|s3|issue|project|kms|boarding|gpg|lookup)[ _-]?\Z",
     re.IGNORECASE,
 )
 _NAME_REST = re.compile(r"(?:[_.-]?(?:[A-Z][a-z]+|[A-Z]+|\d+)|[_.-][a-z]+){0,4}+")
@@ -139,7 +139,7 @@ _REPLY = re.compile(
 _ALONE = re.compile(r"[\x00\"'`*,%} \t\r]{0,20}(?:\n|#|$)")
 _PHRASE = re.compile(r"[a-z]{3,12}(?: [a-z]{3,12}){3,23}(?![\w ])")
 _GROUPS = re.compile(r"[A-Za-z\d]{4}(?: [A-Za-z\d]{4}){3,7}(?!\w)|\d{3,4}(?: \d{3,4}){1,3}(?!\w)")
-_OPTION = re.compile(r"(?:(?<![\w-])--?|\b(?:ENV|set|setx|setenv|login \S+) )[\w.-]*$")
+_OPTION = re.compile(r"(?:(?<![\w-])--?|\b(?:ENV|set|setx|setenv|login \S+) )[\w.-]*\Z")
 _SENTENCE_ENDS = re.compile(r"[.?!;](?:\s|$)|。|(?<![:：\s])[ \t\r]*\n")
 _WORD = re.compile(r"[^\s\x00\"'`<>()\[\]{},;|\u2018-\u201f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]++")
 _NAMES_AN_ID = re.compile(
@@ -338,7 +338,7 @@ def _starts_word(text: str, at: int) -> bool:
 
 def _is_password(word: str, before: str, after: str) -> bool:
     """Whether `pass` means that here. Alone, it is more often a verb or a test's result."""
-    if re.search(r"[\w.-]$", before) or re.match(r"[=\x00\"']", after):
+    if re.search(r"[\w.-]\Z", before) or re.match(r"[=\x00\"']", after):
         return True
     return word != "PASS" and bool(
         re.match(r" ?[:=]", after) and re.search(r"(?i)user|login|(?:^|\n)\s*$", before)
