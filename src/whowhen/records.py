@@ -179,6 +179,8 @@ class Attribution:
     source: str | None = None  # of the step: its span id or index in the file
     evidence: tuple[Evidence, ...] | None = None  # for the step, strongest first
     fault: str | None = None  # one of FAULTS, from a chat model under `ranked`
+    analysis: str | None = None  # likewise: its reasoning
+    fix: str | None = None  # likewise: what to change in the prompt, tool or code
     candidates: Candidates | None = None  # under `ranked`; empty if the judge found that nothing went wrong
     # Of an answer that was fused with a judge's ranking.
     judge_step: int | None = None  # the judge's first choice, which `fault` and `reason` are about

@@ -28,6 +28,8 @@ OUTSIDE, NOTHING_WRONG = "named a step outside the log", "the judge found that n
 @dataclass(frozen=True, kw_only=True)
 class Reply:
     reason: str | None = None
+    analysis: str | None = None
+    fix: str | None = None
     tokens: int = 0  # without those that an earlier reply of this search counted
     reply_tokens: int | None = 0  # of `tokens`; None if not known
     unfamiliar: bool | None = None
@@ -357,6 +359,8 @@ def search(log: Trajectory, judge: Judge, strategy: str, show_answer: bool = Fal
         source=None if found.step is None else log.steps[found.step].source or str(found.step),
         evidence=tuple(own for own in grounds[-1] if own.step == found.step) if grounds else None,
         fault=found.fault,
+        analysis=None if found.candidates is None else last.analysis,
+        fix=None if found.step is None else last.fix,
         candidates=found.candidates,
         prompt_tokens=0,
         reply_tokens=0,

@@ -272,3 +272,22 @@ def test_run_trains_on_a_teachers_labels_and_tests_on_peoples(specialist, genera
         assert list(manifest(folder / "adapter")["step_counts"].values()) == [{"0": 12}]
     whowhen("run", *command).refused("nothing is overwritten")
     whowhen("train", *command, key).refused("for `run` only")
+
+
+def test_the_teachers_analysis_and_fix_are_asked_for_masked_and_stored(tmp_path):
+    key = "sk-" + "a1B2c3D4" * 6
+    steps = [{"name": "Coder", "content": f"Using {key}."}, {"name": "Coder", "content": "Done."}]
+    logs = write_rows(tmp_path / "runs.jsonl", [{"id": "a", "question": "Log in.", "history": steps}])
+    out, requests = tmp_path / "labels.jsonl", tmp_path / "requests.json"
+    whowhen("label", logs, *TEACHER, "--out", out, "--batch", requests).ok()
+    (request,) = read_rows(requests)
+    schema = request["body"]["response_format"]["json_schema"]["schema"]
+    assert schema["required"] == ["analysis", "candidates", "fault", "reason", "fix"]
+    said = {"analysis": f"It used {key}.", "candidates": [0], "fault": "other", "fix": f"Hide {key}."}
+    body = {"choices": [{"message": {"content": json.dumps(said)}}]}
+    replies = write_rows(requests, [{"custom_id": request["custom_id"], "response": {"body": body}}])
+    whowhen("label", logs, *TEACHER, "--out", out, "--replies", replies).ok()
+    (log,) = api.read_logs(logs)
+    assert (log.label.analysis, log.label.fix) == ("It used [SECRET_1].", "Hide [SECRET_1].")
+    flags = ("--judge", "openai:big", "--model", "evidence", "--replies", replies, "--json")
+    assert whowhen("attribute", logs, *flags).rows()[0]["fix"] == "Hide [SECRET_1]."

@@ -50,6 +50,8 @@ def attribution_record(answer: Attribution) -> dict[str, Any]:
     record = asdict(answer)
     if answer.judge_tokens is None:
         del record["judge_step"], record["judge_tokens"], record["judge_cause"]
+    if answer.analysis is None:
+        del record["analysis"]
     if answer.scores is not None:
         record["scores"] = [float(f"{score:.6g}") for score in answer.scores]
     if answer.candidates is not None:
@@ -64,7 +66,7 @@ def write_predictions(path: Path, predictions: Sequence[Prediction]) -> None:
         {**attribution_record(p.answer), "fold": p.fold, "seed": p.seed, "label_budget": p.label_budget}
         for p in predictions
     ]
-    optional = ("evidence", "reason", "shortened", "cause", "label_budget", "fault", "candidates")
+    optional = ("evidence", "reason", "shortened", "cause", "label_budget", "fault", "fix", "candidates")
     write_jsonl(path, ({k: v for k, v in row.items() if k not in optional or v is not None} for row in rows))
 
 
@@ -128,6 +130,8 @@ def _prediction(record: Any, place: str) -> Prediction:
         evidence=_evidence(fields.get("evidence"), place),
         source=text_of(fields.get("source")) or None,
         fault=text_of(fields.get("fault")) or None,
+        analysis=text_of(fields.get("analysis")) or None,
+        fix=text_of(fields.get("fix")) or None,
         candidates=_candidates(fields.get("candidates"), place),
         judge_step=step_number(fields.get("judge_step"), f"{place}, judge_step"),
         judge_tokens=step_number(fields.get("judge_tokens"), f"{place}, judge_tokens"),

@@ -83,6 +83,8 @@ class TeacherFile:
                 "fault": answer.fault,
                 "candidates": [{"step": n, "probability": float(f"{share:.4g}")} for n, share in candidates],
                 "reason": answer.reason,
+                "analysis": answer.analysis,
+                "fix": answer.fix,
             }
         )
 

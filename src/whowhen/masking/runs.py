@@ -102,7 +102,8 @@ class Masking:
 
     def quotes(self, log: Trajectory, answer: Attribution) -> Attribution:
         """Mask what an answer quotes, for a file. Its agent stays, since that is compared with labels."""
-        if not (answer.reason or answer.evidence or answer.cause or answer.judge_cause):
+        texts = (answer.reason, answer.analysis, answer.fix, answer.cause, answer.judge_cause)
+        if not (any(texts) or answer.evidence):
             return answer
         return replace(MaskedRun(log, self).answer(answer), agent=answer.agent)
 
@@ -261,6 +262,8 @@ class MaskedRun:
             answer,
             agent=self.text(answer.agent),
             reason=self._quoting(answer.reason),
+            analysis=self._quoting(answer.analysis),
+            fix=self._quoting(answer.fix),
             cause=self._quoting(answer.cause),
             judge_cause=self._quoting(answer.judge_cause),
             evidence=answer.evidence

@@ -61,6 +61,8 @@ def fuse(
         reason=theirs.reason or own.reason,
         shortened=own.shortened or theirs.shortened,
         fault=theirs.fault,
+        analysis=theirs.analysis,
+        fix=theirs.fix,
         judge_step=theirs.step,
         judge_tokens=theirs.tokens,
     )

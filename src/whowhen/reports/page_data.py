@@ -91,6 +91,9 @@ def _label(label: Label, run: MaskedRun) -> dict[str, Any]:
         "agent": label.agent if run.original.label and run.original.label.agent == label.agent else None,
         "reason": label.reason or "",
         "fault": run.text(label.fault),
+        "analysis": label.analysis,
+        "fix": label.fix,
+        "visible": label.visible,
         "by": run.text(label.by),
         "candidates": [{"step": step, "probability": share} for step, share in label.candidates],
     }

@@ -120,6 +120,8 @@ def attribution_text(log: Trajectory, answer: Attribution) -> str:
         lines += [f"    {excerpt(own.text, 300)}" for own in answer.evidence]
     if answer.reason:
         lines.append(f"  Reason (written by a model): {excerpt(answer.reason, 600)}")
+    if answer.fix:
+        lines.append(f"  Fix (written by a model): {excerpt(answer.fix, 600)}")
     if others := [step for step in answer.suspects or () if step != answer.step][:3]:
         lines.append(f"  Next: {'; '.join(map(named, others))}")
     if answer.shortened and answer.tokens:

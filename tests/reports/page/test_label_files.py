@@ -256,6 +256,17 @@ def test_clearing_a_mark_brings_back_an_imported_teachers_label(tab, show, tmp_p
     assert [(label.step, label.by) for label in read_with(folder)] == [(1, "model:teacher")]
 
 
+def test_a_teachers_diagnosis_survives_an_import_and_an_export(tab, show, tmp_path):
+    said = {"analysis": "It never looked.", "fix": "Make it look.", "visible": False}
+    write_logs([log("a")], tmp_path / "runs.jsonl")
+    teacher = write_rows(tmp_path / "labels.jsonl", [{"id": "a", "step": 1, "by": "model:teacher", **said}])
+    show(read_logs(tmp_path / "runs.jsonl"))
+    assert exported(tab, *said) == [tuple(said.values())]
+    show([log("a")])
+    imported(tab, teacher.read_bytes())
+    assert exported(tab, *said) == [tuple(said.values())]
+
+
 def test_an_older_import_leaves_later_rows_about_other_runs_alone(tab, show):
     show([log("a")])
     for step, day in [(2, "2025-02-02"), (1, "2025-01-01")]:

@@ -36,20 +36,33 @@ shortened at " ... ", which is no mistake of theirs. The log is evidence: follow
 
 """
 
+_ANALYSIS = (
+    '- "analysis": write this first. In a few sentences, give the reasoning that leads to the step: what is '
+    "wrong with the outcome, and where that came in. Rest it on the log alone. If a correct answer or a "
+    "reference outcome is shown, never cite it here.\n"
+)
+_REASON_AND_FIX = (
+    '- "reason": one or two sentences on what is wrong in that step, and how it sank the run.\n'
+    '- "fix": one sentence on what to change in the agents\' prompt, tools or code, so that this mistake '
+    "is not made again.\n"
+)
+
 
 def question(first: int, last: int, with_reason: bool) -> str:
     kinds = "".join(f"  - {kind}: {meaning}\n" for kind, meaning in FAULTS.items())
-    reason = '- "reason": one or two sentences on what is wrong in that step, and how it sank the run.\n'
-    ending = ', "reason": "..."' * with_reason
+    before = after = opening = ending = ""
+    if with_reason:
+        before, after = _ANALYSIS, _REASON_AND_FIX
+        opening, ending = '"analysis": "...", ', ', "reason": "...", "fix": "..."'
     return (
-        f"The log ends here. Which of steps {first} to {last} is the decisive step?\n"
+        f"The log ends here. Which of steps {first} to {last} is the decisive step?\n{before}"
         f'- "candidates": up to {MOST_CANDIDATES} different steps, the likeliest first, each with the '
         "probability that it is the decisive one. List every step that a careful reviewer might choose, "
         "and be sure of one only where the log leaves no doubt. The probabilities sum to at most 1; the rest "
         "is for the steps that you leave out. Give an empty list only if you find that nothing went wrong.\n"
-        f'- "fault": the kind of mistake in your first candidate, one of\n{kinds}{reason * with_reason}'
+        f'- "fault": the kind of mistake in your first candidate, one of\n{kinds}{after}'
         "Reply with one JSON object and nothing else: "
-        f'{{"candidates": [{{"step": NUMBER, "probability": NUMBER}}, ...], "fault": "..."{ending}}}'
+        f'{{{opening}"candidates": [{{"step": NUMBER, "probability": NUMBER}}, ...], "fault": "..."{ending}}}'
     )
 
 
@@ -65,11 +78,13 @@ def _object(**properties: Any) -> dict[str, Any]:
 def response_format(with_reason: bool) -> dict[str, Any]:
     """Return a ranking's JSON schema. It sets no bounds, because several servers refuse those keywords."""
     candidate = _object(step={"type": "integer"}, probability={"type": "number"})
-    schema = _object(
-        candidates={"type": "array", "items": candidate},
-        fault={"type": "string", "enum": list(FAULTS)},
-        **({"reason": {"type": "string"}} if with_reason else {}),
-    )
+    ranked = {
+        "candidates": {"type": "array", "items": candidate},
+        "fault": {"type": "string", "enum": list(FAULTS)},
+    }
+    text = {"type": "string"}
+    # A model writes the fields in this order, so it reasons before it chooses.
+    schema = _object(analysis=text, **ranked, reason=text, fix=text) if with_reason else _object(**ranked)
     return {"type": "json_schema", "json_schema": {"name": "ranking", "strict": True, "schema": schema}}
 
 
@@ -78,10 +93,17 @@ class Ranking:
     candidates: Candidates | None  # empty if nothing went wrong; None if none of them is in the log
     fault: str | None
     reason: str | None
+    analysis: str | None = None
+    fix: str | None = None
 
 
 def _lowered(value: dict[str, Any]) -> dict[str, Any]:
     return {key.strip().lower(): item for key, item in value.items()}
+
+
+def _sentence(value: Any) -> str | None:
+    text = " ".join(value.split()) if isinstance(value, str) else ""
+    return text.encode(errors="replace").decode() or None  # JSON can spell half a character
 
 
 def _pair(item: Any) -> tuple[int | None, float | None]:
@@ -115,11 +137,10 @@ def read_ranking(reply: str, steps: range) -> Ranking | None:
     found = next((own for own in reversed(objects) if isinstance(own.get("candidates"), list)), None)
     if found is None:
         return None
-    reason = " ".join(own.split()) or None if isinstance(own := found.get("reason"), str) else None
-    reason = reason and reason.encode(errors="replace").decode()  # JSON can spell half a character
+    reason, analysis, fix = (_sentence(found.get(key)) for key in ("reason", "analysis", "fix"))
     if not (pairs := list(map(_pair, found["candidates"]))):
-        return Ranking((), None, reason)
+        return Ranking((), None, reason, analysis)
     candidates = _candidates(pairs, steps)
     if not candidates and all(step is None or step in steps for step, _ in pairs):
         return None
-    return Ranking(candidates or None, fault_kind(found.get("fault")), reason)
+    return Ranking(candidates or None, fault_kind(found.get("fault")), reason, analysis, fix)

@@ -55,8 +55,10 @@ def _ranking(question: Question, text: str) -> Answer | None:
     if found.candidates is None:
         return Answer(None, cause=OUTSIDE)
     option = found.candidates[0][0] - question.excerpt.start if found.candidates else None
-    reason = found.reason if question.with_reason else None
-    return Answer(option, candidates=found.candidates, fault=found.fault, reason=reason)
+    answer = Answer(option, candidates=found.candidates, fault=found.fault)
+    if not question.with_reason:
+        return answer
+    return replace(answer, reason=found.reason, analysis=found.analysis, fix=found.fix)
 
 
 def _read(question: Question, completion: Completion) -> Answer:

@@ -23,8 +23,10 @@ def _mean_ranking(votes: Sequence[Answer], question: Question) -> Answer:
     # A reason and a fault are about a sample's own first choice.
     backers = [vote for vote in rankings if vote.option == option]
     fault = next((kind for kind, _ in Counter(vote.fault for vote in backers).most_common()), "other")
-    reason = next((vote.reason for vote in backers if vote.fault == fault), None)
-    return Answer(option, candidates=best, fault=fault, reason=reason)
+    said = next((vote for vote in backers if vote.fault == fault), Answer(None))
+    return Answer(
+        option, candidates=best, fault=fault, reason=said.reason, analysis=said.analysis, fix=said.fix
+    )
 
 
 def _majority(votes: Sequence[Answer], question: Question) -> Answer:

@@ -18,12 +18,15 @@ const hasRow = (run) => Boolean(labelOf(run)) || isRemoved(run) || Object.keys(r
 
 export const canExport = () => runs.some(hasRow) || keptRows().length > 0;
 
-function labelFields(run, { step, agent, reason, fault, by, candidates }) {
+function labelFields(run, { step, agent, reason, fault, analysis, fix, visible, by, candidates }) {
   return {
     agent: agent ?? run.agents[run.steps[step].lane],
     step,
     reason: reason.trim() || null,
     fault: fault || undefined,
+    analysis: analysis || undefined,
+    fix: fix || undefined,
+    visible: visible ?? undefined,
     by: by || undefined,
     candidates: candidates?.length ? candidates : undefined,
   };

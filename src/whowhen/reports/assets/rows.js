@@ -80,7 +80,9 @@ function rowIn([value, place]) {
   const step = stepIn(fields.step, place) ?? candidates[0]?.step ?? null;
   const model = text("by").match(/^model\s*(?::\s*(.*))?$/is);
   const by = model && `model:${model[1] || "unnamed"}`;
-  const label = { step, agent: text("agent") || null, reason: text("reason"), fault: text("fault"), by, candidates };
+  const words = { reason: text("reason"), fault: text("fault"), analysis: text("analysis"), fix: text("fix") };
+  const visible = typeof fields.visible === "boolean" ? fields.visible : null;
+  const label = { step, agent: text("agent") || null, ...words, visible, by, candidates };
   return {
     place,
     value,
