@@ -38,6 +38,10 @@ def test_the_command_and_the_api_give_the_same_record(adapter, data, strategy):
         "source": str(log.label.step),
         "evidence": None if answer.evidence is None else list(map(asdict, answer.evidence)),
         "fault": None,
+        "fix": None,
+        "uncertain": answer.uncertain,
+        "failed": True,
+        "coverage": answer.coverage,
         "candidates": None,
     }
 

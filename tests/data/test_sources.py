@@ -21,7 +21,9 @@ def test_show_prints_the_documented_record(tmp_path):
         (step["name"], step["content"]) for step in record()["history"]
     ]
     label = {"agent": "Coder", "step": 1, "reason": "The division is wrong."}
-    assert shown["label"] == label | {"by": None, "fault": None, "candidates": []}
+    assert shown["label"] == label | {"candidates": []} | dict.fromkeys(
+        ["by", "fault", "analysis", "fix", "visible"]
+    )
 
 
 def test_what_show_prints_reads_back_as_the_same_logs(tmp_path):
