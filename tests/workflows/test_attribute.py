@@ -53,3 +53,19 @@ def test_the_cache_spares_a_log_until_it_or_the_question_changes(adapter, search
         searched.clear()
         whowhen(*command, *change, "--id", "renamed")
         assert searched == ["renamed"]
+
+
+def test_the_cache_holds_no_secret_that_an_answer_quotes(tmp_path):
+    turns = [
+        ("Planner", "Log in."),
+        ("Coder", "I assume that the password is 83749261."),
+        ("Checker", "The answer is 83749261."),
+    ]
+    run = {"task": "Log in.", "history": [{"name": name, "content": text} for name, text in turns]}
+    cache = tmp_path / "cache"
+    command = ("attribute", write_rows(tmp_path / "run.jsonl", [run]), "--json", "--cache", cache)
+    masked = whowhen(*command).rows()
+    assert "[SECRET_1]" in str(masked[0]["evidence"])
+    assert not [path for path in cache.rglob("*.json") if "83749261" in path.read_text()]
+    assert "83749261" in str(whowhen(*command, "--no-mask").rows()[0]["evidence"])
+    assert whowhen(*command).rows() == masked

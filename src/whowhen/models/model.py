@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from whowhen import plugins
 from whowhen.errors import InputError
+from whowhen.masking.runs import Masking
 from whowhen.models.manifest import Manifest
 from whowhen.models.options import Options, Plugin
 from whowhen.recipe.settings import InputSettings
@@ -96,8 +97,11 @@ class Model(ABC):
 class AnswerStore:
     """Keeps answers as they come, so that a killed command goes on. Without a folder it keeps nothing."""
 
-    def __init__(self, folder: Path | None = None, optional: bool = False) -> None:
+    def __init__(
+        self, folder: Path | None = None, optional: bool = False, masking: Masking | None = None
+    ) -> None:
         self.folder = folder
+        self.masking = masking  # an answer that quotes what this hides is not kept
         self.optional = optional  # the user named no folder, so one that can't be written is no error
         self._identities: dict[Model, dict[str, Any]] = {}
         self._used: set[str] = set()  # keys
@@ -122,6 +126,8 @@ class AnswerStore:
         with suppress(InputError, ValidationError):
             return replace(_ANSWER.validate_python(read_json(path)), id=log.id)
         answer = model.answer(log, strategy, self)
+        if self.masking and self.masking.quotes(log, answer) != answer:
+            return answer  # a masked copy would not do, because a later command may ask for the real text
         try:
             make_folder(path.parent)
             write_json(path, asdict(answer))

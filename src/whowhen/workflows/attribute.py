@@ -39,10 +39,13 @@ def attribute(
     model: Model, logs: Sequence[Trajectory], strategies: Sequence[str]
 ) -> Generator[tuple[Trajectory, Attribution], None, None]:
     """Yield each log with its answer. Answers are kept in --cache, or else only until the last is given."""
+    masking = model.options.masking
     if cache := model.options.cache:
-        yield from answer_all(model, logs, strategies, AnswerStore(cache / "answers"))
+        yield from answer_all(model, logs, strategies, AnswerStore(cache / "answers", masking=masking))
         return
-    store = AnswerStore(default_cache() / "unfinished" if len(logs) > 1 else None, optional=True)
+    store = AnswerStore(
+        default_cache() / "unfinished" if len(logs) > 1 else None, optional=True, masking=masking
+    )
     yield from answer_all(model, logs, strategies, store)
     store.forget()
 
