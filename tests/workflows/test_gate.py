@@ -129,3 +129,13 @@ def test_without_any_outcome_the_patterns_are_conditional_even_beside_a_label(tm
     summary = rows[0]["summary"]
     assert (sum(len(row["runs"]) for row in rows), summary["failed"], summary["rated"]) == (6, None, False)
     assert "hold only if they failed" in summary["caveats"][0]
+
+
+def test_an_earlier_page_does_not_outlast_a_command_in_which_no_run_failed(tmp_path):
+    page = tmp_path / "runs.html"
+    gate(runs_file(tmp_path, {"1": {"refund": 1, None: 3}, "2": {None: 3}}), "--html", page).ok()
+    assert page.exists()
+    clean = runs_file(tmp_path, {"2": {None: 3}, "3": {None: 3}})
+    assert "no page" in gate(clean, "--html", page).ok().err and not page.exists()
+    page.write_text("My notes")
+    assert gate(clean, "--html", page).code == 2 and page.read_text() == "My notes"

@@ -21,6 +21,7 @@ from whowhen.errors import InputError
 from whowhen.models.load import load
 from whowhen.reports.patterns.printing import TOP, pattern_record, patterns_text
 from whowhen.reports.patterns.summary import outcomes_of
+from whowhen.runtime.files import changing
 from whowhen.workflows import attribute as attributing
 from whowhen.workflows import patterns as finding
 from whowhen.workflows.attribute import most_cost
@@ -92,7 +93,9 @@ def patterns(
             answered = [answers.get(log.id) for log in failed]
             pages.write(html, failed, answered, options.masking, report, loaded)
         elif html:
-            logger.warning("%s: not written, because no run failed.", html)
+            with changing(html):
+                html.unlink(missing_ok=True)  # or an earlier page's failures would pass for this command's
+            logger.warning("%s: there is no page, because no run failed.", html)
     if fail_on_rise and report.summary.rising:
         if report.summary.change and report.summary.change.rising:
             logger.error("Rose in the newest %s: the total failure rate.", by)
