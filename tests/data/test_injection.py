@@ -192,3 +192,12 @@ def test_a_run_that_blames_an_agent_has_failed_already(runs, caplog):
     made = api.inject([replace(first, blamed="assistant", succeeded=None), *others])
     assert {log.injection.origin for log in made} == {log.id for log in others}
     assert f"failed already: {first.id}." in caplog.text
+
+
+def test_a_run_whose_status_says_that_it_failed_gets_no_fault(tmp_path):
+    statuses = [{"status": "done"}, {"status": 0}, {"status": "FAILED"}, {"runStatus": "error"}]
+    rows = [order(number) | status for number, status in enumerate(statuses)]
+    for row in rows:
+        del row["success"]
+    whowhen("inject", write_rows(tmp_path / "runs.jsonl", rows), "--out", tmp_path / "made.jsonl").ok()
+    assert {log.injection.origin for log in api.read_logs(tmp_path / "made.jsonl")} == {"order-0", "order-1"}

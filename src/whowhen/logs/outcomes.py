@@ -89,6 +89,18 @@ def inner_outcome(fields: Mapping[str, Any]) -> bool | None:
     return overall(_said(key, value) for key, value in _inner(fields))
 
 
+def has_failed_status(fields: Mapping[str, Any]) -> bool:
+    """A status can't show that a run succeeded, but a word such as `failed` shows that it didn't."""
+    return any(
+        _bare(key).endswith("status")
+        and isinstance(value, str)
+        and value.isalpha()
+        and verdict(value) is False
+        for key, value in fields.items()
+        if _DOUBTFUL_KEY.fullmatch(_bare(key))
+    )
+
+
 def may_be_outcome(key: str) -> bool:
     kinds = (_SUCCESS_KEY, _FAILURE_KEY, _GRADE_KEY, _DOUBTFUL_KEY)
     return any(kind.fullmatch(_bare(key)) for kind in kinds)

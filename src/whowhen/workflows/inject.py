@@ -16,6 +16,7 @@ from whowhen.data.dice import Dice
 from whowhen.data.faults import Fault, Replay, imagined, with_fault
 from whowhen.data.mistakes import MISTAKES, Setting, Spoiled, values_in, wrong_identifier, wrong_number
 from whowhen.errors import listed
+from whowhen.logs.outcomes import has_failed_status
 from whowhen.models.signals.facts import Facts, Turn
 from whowhen.records import Excerpt, Step, Trajectory
 
@@ -113,6 +114,8 @@ def _any_faults(log: Trajectory, turns: Turns, used: Counter[str], dice: Dice) -
 
 
 def _has_failed(log: Trajectory) -> bool:
+    if log.succeeded is None and has_failed_status(log.meta):
+        return True
     return bool(log.label) or log.succeeded is False or only_blames(log)
 
 
