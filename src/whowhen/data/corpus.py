@@ -129,7 +129,10 @@ def findings(logs: Sequence[Trajectory]) -> dict[str, list[str]]:
             log for log in logs if log.injection and not log.injection.verified
         ],
         "no task text": [log for log in logs if not log.task],
-        "a step with no text": [log for log in logs if any(not step.content.strip() for step in log.steps)],
+        # A tool may have nothing to return.
+        "a step with no text": [
+            log for log in logs if any(step.kind != "tool" and not step.content.strip() for step in log.steps)
+        ],
     }
     return {what: sorted(log.id for log in cases) for what, cases in found.items() if cases}
 
