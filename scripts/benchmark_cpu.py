@@ -38,7 +38,7 @@ from whowhen.runtime.versions import versions
 from whowhen.strategies import search
 from whowhen.training.classifier import train_classifier
 from whowhen.training.examples import TrainingData
-from whowhen.training.trainers import Training
+from whowhen.training.job import Training
 
 STOCK_TOKENS = 2048
 STOCK_WINDOWS = 4

@@ -47,11 +47,12 @@ from whowhen.recipe.settings import QUESTIONS
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.records import Label, Step, Trajectory, Window
 from whowhen.training.examples import TrainingData
+from whowhen.training.job import Training
 from whowhen.training.lessons import lessons_of
 from whowhen.training.losses import AnswerExample, LogExample, answer_loss, classifier_loss
 from whowhen.training.plan import plan
 from whowhen.training.stages import train_adapter
-from whowhen.training.trainers import Training, free_memory
+from whowhen.training.trainers import free_memory
 
 SHAPE = {
     "hidden_size": 3584,

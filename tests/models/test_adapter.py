@@ -19,7 +19,7 @@ from whowhen.records import Excerpt
 from whowhen.strategies import search
 from whowhen.training import classifier
 from whowhen.training.examples import TrainingData
-from whowhen.training.trainers import Training
+from whowhen.training.job import Training
 
 
 @pytest.fixture

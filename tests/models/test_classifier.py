@@ -118,7 +118,11 @@ def test_a_log_unlike_the_training_logs_is_flagged_and_told_the_cure(adapter, tm
     )
     assert sum(flags) < len(flags) / 4 and last is True
     text = whowhen("attribute", path, "--model", adapter).ok().out
-    assert text.count("has not seen this agent system") == text.count("whowhen train specialist") == sum(flags) + 1
+    assert (
+        text.count("has not seen this agent system")
+        == text.count("whowhen train specialist")
+        == sum(flags) + 1
+    )
     assert text.count("In 80% of runs like this one") == len(flags) - sum(flags)
 
 

@@ -11,7 +11,8 @@ from whowhen.errors import InputError
 from whowhen.recipe import hardware
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.training import rewards
-from whowhen.training.trainers import Training, trainer_arguments
+from whowhen.training.job import Training
+from whowhen.training.trainers import trainer_arguments
 
 
 @pytest.fixture

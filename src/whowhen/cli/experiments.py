@@ -133,5 +133,7 @@ def train(
         _print_plan(training.plan_training(experiment, start_name))
     elif out is None:
         raise InputError("--out: missing. Pass a new folder for the adapter.")
-    elif estimate := training.train(experiment, out, start_name).estimate:
-        print(estimate)
+    else:
+        trained = training.train(experiment, out, start_name)
+        for text in filter(None, (trained.estimate, trained.advice)):
+            print(text)

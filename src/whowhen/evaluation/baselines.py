@@ -65,7 +65,7 @@ def cross_validated(
     for fold in sorted({folds[log.task_id] for log in wanted}):
         training = [log for log in logs if folds[log.task_id] != fold]
         held_out = [log for log in wanted if folds[log.task_id] == fold]
-        ranker = fit_ranker(training, HeadSettings().inner_folds, 0)
+        ranker = fit_ranker(training, HeadSettings(), 0)
         answers = baseline_answers(ranker, step_counts(training), held_out, strategies, fold, 0)
         for name, predictions in answers.items():
             systems[name] += predictions

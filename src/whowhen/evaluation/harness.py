@@ -1,7 +1,7 @@
 """Get a model's predictions for some logs, beside those of its parts and its own baselines."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -32,7 +32,13 @@ def has_own_baselines(model: Model) -> bool:
     return model.manifest is not None and model.parts()[0].name != "evidence"
 
 
-def predict(model: Model, logs: Sequence[Trajectory], strategies: Sequence[str], kept: Path) -> Systems:
+def predict(
+    model: Model,
+    logs: Sequence[Trajectory],
+    strategies: Sequence[str],
+    kept: Path,
+    others: Mapping[str, Model] | None = None,
+) -> Systems:
     """Return each system's predictions. The folder `kept` stores answers, so that a rerun can resume."""
     store, manifest = AnswerStore(kept), model.manifest
     if isinstance(model, FusedModel):
@@ -41,8 +47,8 @@ def predict(model: Model, logs: Sequence[Trajectory], strategies: Sequence[str],
     if isinstance(model, FusedModel) and model.unfused:
         answers[OWN] = [model.unfused[log.id][0] for log in logs]
         answers[JUDGE] = [as_paid(model.unfused[log.id][1]) for log in logs]
-    for name, ablation in model.ablations().items():
-        answers[name] = _answers(ablation, logs, strategies, store)
+    for name, other in {**model.ablations(), **(others or {})}.items():
+        answers[name] = _answers(other, logs, strategies, store)
     seed = manifest.seed if manifest else None
     masking, by_id = model.options.masking, {log.id: log for log in logs}
     systems = {

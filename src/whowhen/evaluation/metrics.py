@@ -1,10 +1,8 @@
-"""Exact-match accuracy as an `evaluate` metric, and the intervals and tests behind every figure."""
+"""Exact-match accuracy, and the intervals and tests behind every figure."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import datasets
-import evaluate
 import numpy as np
 from numpy.typing import NDArray
 
@@ -82,35 +80,22 @@ def accuracies(hits: dict[str, Sequence[float]], tasks: Sequence[str]) -> dict[s
     return result
 
 
-class AttributionAccuracy(evaluate.Metric):  # type: ignore[misc]
+def exact_match(predictions: list[dict[str, Any]], references: list[dict[str, Any]]) -> dict[str, Any]:
     """No answer is an empty agent and step -1. `top3` is empty for a judge that ranks nothing."""
+    pairs = list(zip(predictions, references, strict=True))
+    tasks = {true["log"]: true["task"] for true in references}
 
-    def _info(self) -> evaluate.MetricInfo:
-        text, number = datasets.Value("string"), datasets.Value("int64")
-        return evaluate.MetricInfo(
-            description="Share of failed runs whose decisive step, and whose agent, are named exactly.",
-            citation="arXiv 2505.00212",
-            features=datasets.Features(
-                predictions={"agent": text, "step": number, "top3": datasets.List(number)},
-                references={"agent": text, "step": number, "log": text, "task": text},
-            ),
-        )
+    def shares(values: list[bool]) -> list[float]:
+        means = per_log(values, [true["log"] for true in references])
+        return [means[log] for log in tasks]
 
-    def _compute(self, predictions: list[dict[str, Any]], references: list[dict[str, Any]]) -> dict[str, Any]:
-        pairs = list(zip(predictions, references, strict=True))
-        tasks = {true["log"]: true["task"] for true in references}
-
-        def shares(values: list[bool]) -> list[float]:
-            means = per_log(values, [true["log"] for true in references])
-            return [means[log] for log in tasks]
-
-        hits: dict[str, Sequence[float]] = {
-            "agent": shares([same_agent(given["agent"], true["agent"]) for given, true in pairs]),
-            "step": shares([given["step"] == true["step"] for given, true in pairs]),
-        }
-        top3 = shares([true["step"] in given["top3"] for given, true in pairs])
-        return {
-            **accuracies(hits, list(tasks.values())),
-            "top3_accuracy": float(np.mean(top3)) if any(given["top3"] for given in predictions) else None,
-            "no_answer": float(np.mean(shares([given["step"] == NO_STEP for given in predictions]))),
-        }
+    hits: dict[str, Sequence[float]] = {
+        "agent": shares([same_agent(given["agent"], true["agent"]) for given, true in pairs]),
+        "step": shares([given["step"] == true["step"] for given, true in pairs]),
+    }
+    top3 = shares([true["step"] in given["top3"] for given, true in pairs])
+    return {
+        **accuracies(hits, list(tasks.values())),
+        "top3_accuracy": float(np.mean(top3)) if any(given["top3"] for given in predictions) else None,
+        "no_answer": float(np.mean(shares([given["step"] == NO_STEP for given in predictions]))),
+    }

@@ -1,5 +1,6 @@
 """Carry out a protocol: train and test each round in a folder of its own, then join their predictions."""
 
+import gc
 import logging
 import resource
 import shutil
@@ -9,14 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from whowhen import plugins
 from whowhen.data.corpus import of_marked_tasks
 from whowhen.data.folds import shuffle_text
 from whowhen.evaluation.figures import Metrics
 from whowhen.evaluation.harness import predict
-from whowhen.evaluation.predictions import PREDICTIONS_FILE, Systems, read_systems, write_systems
+from whowhen.evaluation.predictions import PREDICTIONS_FILE, START, Systems, read_systems, write_systems
 from whowhen.evaluation.protocols import Round, Schedule
 from whowhen.evaluation.results import measured
 from whowhen.models.load import model_in
@@ -28,8 +27,8 @@ from whowhen.runtime import processor, ranks
 from whowhen.runtime.files import make_folder, read_json, write_json
 from whowhen.runtime.jobs import UNFINISHED, remove_unfinished
 from whowhen.training.examples import TrainingData
+from whowhen.training.job import Training
 from whowhen.training.stages import train_adapter
-from whowhen.training.trainers import Training, free_memory
 
 logger = logging.getLogger(__name__)
 
@@ -38,14 +37,17 @@ _COST_FILE = "cost.json"
 
 
 def _cost(recipe: Recipe, seconds: float) -> dict[str, Any]:
-    device, dtype = device_and_dtype(recipe.hardware)
-    cuda = device.type == "cuda"
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {
-        "seconds": round(seconds),
-        "peak_memory_gb": round(peak / 1e9, 2),
-        **({"peak_gpu_memory_gb": round(torch.cuda.max_memory_allocated() / 1e9, 2)} if cuda else {}),
-        "device": torch.cuda.get_device_name() if cuda else processor.name(),
+    cost = {"seconds": round(seconds), "peak_memory_gb": round(peak / 1e9, 2), "device": processor.name()}
+    if not recipe.has_base:
+        return cost
+    import torch
+
+    device, dtype = device_and_dtype(recipe.hardware)
+    if device.type == "cuda":
+        cost["peak_gpu_memory_gb"] = round(torch.cuda.max_memory_allocated() / 1e9, 2)
+        cost["device"] = torch.cuda.get_device_name()
+    return cost | {
         "ranks": ranks.count(),
         "threads": torch.get_num_threads(),
         "dtype": str(dtype).removeprefix("torch."),
@@ -58,20 +60,23 @@ def _run_round(folder: Path, own: Round, training: Training, data: TrainingData)
     data = replace(data, logs=own.training, successes=own.usable(data.successes))
     if recipe.protocol.shuffle_text:
         data, tested = TrainingData(list(map(shuffle_text, data.logs))), list(map(shuffle_text, tested))
-    if (start := training.start) and not data.logs:
+    if (start := training.start) and not data.logs and recipe.has_base:
         make_folder(adapter)
         ranks.on_first(lambda: [shutil.copyfile(start / name, adapter / name) for name in ADAPTER_FILES])
     else:
         train_adapter(replace(training, seed=own.training_seed, folder=adapter), data)
 
     # Loaded from disk, so the figures are those of the adapter as users would get it.
-    model = model_in(adapter, Options(hardware=recipe.hardware.model_dump(), template=recipe.input.template))
+    options = Options(hardware=recipe.hardware.model_dump(), template=recipe.input.template)
+    model, others = model_in(adapter, options), {}
     model.open(training.states)
+    if start and recipe.kind == "classifier" and recipe.has_base:  # without a base, `evidence` is the start
+        others[START] = model_in(start, options)
+        others[START].open(training.states)
+    predicted = predict(model, tested, recipe.protocol.strategies, folder / UNFINISHED, others)
     systems = {
         name: [replace(p, seed=own.seed, fold=own.fold, label_budget=own.label_budget) for p in predictions]
-        for name, predictions in predict(
-            model, tested, recipe.protocol.strategies, folder / UNFINISHED
-        ).items()
+        for name, predictions in predicted.items()
     }
     ranks.on_first(lambda: write_json(folder / _COST_FILE, _cost(recipe, time.monotonic() - started)))
     ranks.on_first(lambda: write_systems(folder, systems))
@@ -86,7 +91,7 @@ def run_rounds(schedule: Schedule, training: Training, data: TrainingData) -> No
         else:
             logger.info("%s", own.title)
             _run_round(folder, own, training, data)
-            free_memory()
+            gc.collect()  # or the next round's model would be loaded beside this one's
         remove_unfinished(folder)
 
 

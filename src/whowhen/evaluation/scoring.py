@@ -11,8 +11,8 @@ from whowhen.data.corpus import task_groups
 from whowhen.evaluation.figures import Figures, Interval
 from whowhen.evaluation.metrics import (
     NO_STEP,
-    AttributionAccuracy,
     accuracies,
+    exact_match,
     mean_with_interval,
     per_log,
 )
@@ -152,7 +152,7 @@ def _where_they_apply(pairs: Pairs, logs: Sequence[Trajectory]) -> dict[str, Any
 def figures(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> Figures:
     """Return the figures of one strategy, as means over seeds."""
     pairs, groups, ids = paired(predictions, logs), task_groups(logs), {log.id for log in logs}
-    result = AttributionAccuracy(keep_in_memory=True).compute(
+    result = exact_match(
         predictions=[
             {"agent": a.agent or "", "step": NO_STEP if a.step is None else a.step, "top3": _top3(a)}
             for _, a in pairs

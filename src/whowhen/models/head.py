@@ -1,13 +1,14 @@
 """The head, which gives each step a logit. It needs no torch.
 
-A logit is a sum of terms, and each term is linear in up to three groups of features:
+A logit is a sum of terms, and each term is linear in up to four groups of features:
 
 - signals, which mean the same in every agent system (signals/);
 - structure: position, speaker and length (structure.py);
+- surroundings: facts about the steps before and after (surroundings.py);
 - text: the language model's states for the step, less the mean of the shown steps of its kind.
 
 A classifier has a term of signals, a term of text, and an expert for each system that it was trained on. An
-expert has all three groups, and applies only to logs that fit its system's profile. `evidence` is the first
+expert has all four groups, and applies only to logs that fit its system's profile. `evidence` is the first
 term alone, and the structure ranker is one term of structure.
 
 Each question has its own weights, and its features come from only the steps that it is shown: a `View`.
@@ -25,6 +26,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator,
 from whowhen.models.signals.profiles import Profile, traits
 from whowhen.models.signals.table import NAMES, Matrix, Signals, softmax
 from whowhen.models.structure import column_count, structure
+from whowhen.models.surroundings import surroundings
 from whowhen.recipe.settings import QuestionKind
 from whowhen.records import Excerpt
 from whowhen.strategies import suspects_above
@@ -56,9 +58,25 @@ class View:
         return Signals.of(self.shown[-1], self.usual_calls)
 
     @cached_property
+    def _described(self) -> list[Signals]:
+        return [*(Signals.of(excerpt, self.usual_calls) for excerpt in self.shown[:-1]), self.last_signals]
+
+    @cached_property
     def signals(self) -> Matrix:
-        earlier = [Signals.of(excerpt, self.usual_calls).values[self._rows] for excerpt in self.shown[:-1]]
-        return np.vstack([*earlier, self.last_signals.values[self._rows]])
+        return np.vstack([own.values[self._rows] for own in self._described])
+
+    @cached_property
+    def surroundings(self) -> list[list[str]]:
+        """For each row, the features that it has."""
+        rows = []
+        for own in self._described:
+            rows += surroundings(own.facts, len(own.values) - 1 if self.question == "is_error" else 0)
+        return rows
+
+    def release(self) -> None:
+        """Work the features out, and free the parsed text behind them, which takes far more memory."""
+        _ = self.signals, self.surroundings
+        del self.__dict__["_described"], self.__dict__["last_signals"]
 
     def structure(self, speakers: Sequence[str]) -> Matrix:
         return np.vstack([structure(excerpt, speakers)[self._rows] for excerpt in self.shown])
@@ -102,6 +120,7 @@ class Weights(BaseModel):
 
     signals: dict[str, FiniteFloat] = {}  # by name, so that a newer signal counts nothing
     structure: Tensor = None
+    surroundings: Tensor = None
     text: Tensor = None
     bias: FiniteFloat = 0.0
     calibration: Calibration | None = None  # of the sum up to and including this term
@@ -117,13 +136,20 @@ class Weights(BaseModel):
 class Term(BaseModel):
     system: int | None = None  # of an expert: its place in the head's `systems`
     speakers: list[str] = []  # those that have a column of structure
+    surroundings: list[str] = []  # the features that have a weight
     weights: dict[QuestionKind, Weights] = {}
 
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {feature: column for column, feature in enumerate(self.surroundings)}
+
     @model_validator(mode="after")
-    def _fits_its_speakers(self) -> Self:
+    def _shapes_fit(self) -> Self:
         for weights in self.weights.values():
             if weights.structure is not None and weights.structure.shape != (column_count(self.speakers),):
                 raise ValueError("its weights on structure don't fit its speakers")
+            if weights.surroundings is not None and weights.surroundings.shape != (len(self.surroundings),):
+                raise ValueError("its weights on surroundings don't fit their features")
         return self
 
 
@@ -147,6 +173,10 @@ class Head(BaseModel):
         if not self.terms or not self.terms[0].weights["which_step"].signals:
             return None
         return Head(terms=self.terms[:1], systems=self.systems)
+
+    def without_text(self) -> "Head | None":
+        """Return what holds without a language model. Terms that were fitted beside the text's do not."""
+        return self.signals_alone() if self.text_weights else self
 
     def systems_of(self, excerpt: Excerpt) -> set[int]:
         own = traits(excerpt.steps) if self.systems else set()
@@ -182,6 +212,11 @@ class Head(BaseModel):
             logits += weights.bias
             if weights.structure is not None:
                 logits += view.structure(term.speakers) @ weights.structure
+            if weights.surroundings is not None:
+                of, columns = weights.surroundings.tolist(), term.columns
+                logits += [
+                    sum(of[columns[own]] for own in row if own in columns) for row in view.surroundings
+                ]
         return logits
 
     def logits(self, view: View, read: Sequence[int], states: Matrix) -> Vector:

@@ -97,8 +97,8 @@ def _tensors_of(manifest: Manifest) -> Iterator[tuple[str, Any]]:
     for name, head in manifest.heads.items():
         for number, term in enumerate(head.terms):
             for question, weights in term.weights.items():
-                for key, values in (("structure", weights.structure), ("text", weights.text)):
-                    if values is not None:
+                for key in ("structure", "surroundings", "text"):
+                    if (values := getattr(weights, key)) is not None:
                         yield f"heads/{name}/terms/{number}/weights/{question}/{key}", values
     if manifest.first_head:
         for name, tensors in manifest.first_head.tensors.items():

@@ -180,13 +180,11 @@ class StepModel(Model):
         return _evidence(self.head, last[1], step)
 
     def ablations(self) -> dict[str, Model]:
-        if not self.reads_text or not self.manifest:
-            return {}
         found: dict[str, Model] = {}
-        if signals := self.head.signals_alone():
+        if self.name == "classifier" and (signals := self.head.signals_alone()):
             found["evidence"] = StepModel("evidence", signals)
         # After a start from another adapter, no head was fitted to the frozen backbone.
-        if self.manifest.losses and not self.manifest.earlier:
+        if self.reads_text and self.manifest and self.manifest.losses and not self.manifest.earlier:
             frozen = found["frozen_backbone"] = copy(self)
             frozen.name, frozen.frozen = "frozen backbone", True
             frozen.head = self.manifest.heads.get("frozen", self.head)

@@ -14,7 +14,7 @@ from whowhen.runtime.jobs import RUN_FILE
 from whowhen.stored.recipes import restore_recipe
 
 # A run may differ from an adapter in these. The base is known by its weights, wherever it was.
-_FREE = ("protocol.", "monitor.", "model", "revision", "input.raw_template")
+_FREE = ("protocol.", "monitor.", "head.questions", "model", "revision", "input.raw_template")
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,10 @@ def stage(
 ) -> None:
     manifest = read_manifest(adapter)
     recipe = stored_recipe(adapter, manifest)
+    if not recipe.has_base:
+        raise InputError(
+            f"{adapter}: has no language model, so it is no PEFT adapter. Share the folder itself."
+        )
     if recipe.protocol.shuffle_text:
         raise InputError(
             f"{adapter / MANIFEST_FILE}, key recipe.protocol.shuffle_text: a control, trained on shuffled "

@@ -25,6 +25,7 @@ HEADER_TOKENS = 48
 REWARD_NAMES = ("format", "agent", "step", "gated")
 QuestionKind = Literal["which_step", "is_error", "which_half"]
 QUESTIONS: tuple[QuestionKind, ...] = get_args(QuestionKind)
+NO_BASE = "none"  # as a recipe's `model`: a classifier with no language model
 EVERY_PROJECTION = "all-linear"
 LLAMA_PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
@@ -41,6 +42,10 @@ def _distinct(values: list[T]) -> list[T]:
     if len(set(values)) < len(values):
         raise ValueError("should name each value once")
     return values
+
+
+def _model_name(text: str) -> str:
+    return NO_BASE if text.strip().lower() == NO_BASE else text
 
 
 def _reward_name(text: str) -> str:
@@ -132,6 +137,8 @@ class HeadSettings(Section):
     layers: Annotated[Several[Count], AfterValidator(sorted)] = [10, 15, 20]
     text_penalties: Several[Positive] = [300.0, 1000.0, 3000.0, 10000.0]
     structure_penalties: Several[Positive] = [10.0, 30.0]
+    surroundings_penalties: Several[Positive] = [1.0, 3.0, 10.0, 30.0]
+    questions: Several[Word[QuestionKind]] = list(QUESTIONS)
     inner_folds: Annotated[Count, Field(ge=2)] = 4
     signals: bool = True
     signal_penalties: Several[Positive] = [30.0, 100.0, 300.0]
@@ -255,7 +262,7 @@ class MonitorSettings(Section):
 
 class Recipe(Section):
     kind: Word[Literal["classifier", "generator"]] = "classifier"
-    model: Annotated[str, Field(min_length=1)]
+    model: Annotated[str, Field(min_length=1), AfterValidator(_model_name)]
     revision: str | None = None
     data: str | Several[str] | None = None
     labels: Several[str] | None = None
@@ -273,6 +280,8 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def _classifier_fits(self) -> Self:
+        if self.kind != "classifier" and not self.has_base:
+            raise ValueError("model should name a chat model for a generator. `none` is for classifiers")
         if self.kind != "classifier":
             return self
         if self.input.template:
@@ -294,6 +303,10 @@ class Recipe(Section):
                 f"lora.last_layers should be at most the top of head.layers ({self.head.layers[-1]})"
             )
         return self
+
+    @property
+    def has_base(self) -> bool:
+        return self.model != NO_BASE
 
     def plugins(self) -> list[str]:
         names = [self.input.template or "", *self.grpo.rewards, *self.protocol.strategies]

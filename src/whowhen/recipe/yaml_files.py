@@ -170,7 +170,7 @@ def load_recipe(
     for name in recipe.plugins():
         if name not in functions:
             plugins.load(name)
-    if (folder := Path(recipe.model).expanduser()).is_dir():
+    if recipe.has_base and (folder := Path(recipe.model).expanduser()).is_dir():
         # An adapter must find its base model from any working directory.
         return recipe.model_copy(update={"model": str(folder.resolve())})
     return recipe

@@ -34,6 +34,8 @@ RECIPE_DEFAULTS: dict[str, Any] = {
         "layers": [10, 15, 20],
         "text_penalties": [100.0, 300.0, 1000.0, 3000.0, 10000.0, 100000.0],
         "structure_penalties": [0.3, 1.0, 3.0, 10.0, 30.0],
+        "surroundings_penalties": [1.0, 3.0, 10.0, 30.0],
+        "questions": ["which_step", "is_error", "which_half"],
         "inner_folds": 4,
         "signals": False,
         "signal_penalties": [30.0, 100.0, 300.0],

@@ -16,19 +16,19 @@ from whowhen.models.head import Head, Term, Weights
 from whowhen.models.manifest import Manifest, adapter_hash, read_manifest, stored_recipe
 from whowhen.models.step_reader import load_backbone, load_tuned_backbone
 from whowhen.recipe.hardware import shards_weights
-from whowhen.recipe.settings import QUESTIONS, Recipe
+from whowhen.recipe.settings import QUESTIONS, QuestionKind, Recipe
 from whowhen.records import Excerpt, Trajectory, label_of
 from whowhen.runtime import ranks
 from whowhen.runtime.progress import progress
 from whowhen.training.calibration import calibrated
 from whowhen.training.examples import StepExample, TrainingData
 from whowhen.training.head_fit import Fitted, Reading, fit_head, fit_ranker
+from whowhen.training.job import Training
 from whowhen.training.lessons import Lesson, lessons_of
 from whowhen.training.losses import Correction, LogExample, classifier_loss
 from whowhen.training.record import manifest_for, with_history
 from whowhen.training.supervised import train_supervised
 from whowhen.training.targets import balanced_counts, natural_places
-from whowhen.training.trainers import Training
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def _read(backbone: Backbone, examples: Sequence[StepExample]) -> list[Reading]:
 
 def _reads_alike(recipe: Recipe, stored: Recipe, start: Manifest) -> bool:
     """Whether the start's LoRA and its weights on text mean anything under this recipe."""
-    same_layers = (stored.head.layers, stored.lora) == (recipe.head.layers, recipe.lora)
+    same_layers = stored.has_base and (stored.head.layers, stored.lora) == (recipe.head.layers, recipe.lora)
     return same_layers and start.base_fingerprint == fingerprint(recipe)
 
 
@@ -68,14 +68,14 @@ def _starting_point(training: Training) -> tuple[Backbone, Head | None]:
     head, stored = before.heads.get("model"), stored_recipe(start, before, recipe.hardware.model_dump())
     if _reads_alike(recipe, stored, before):
         return load_tuned_backbone(start, before, stored, training.states), head
-    return load_backbone(recipe, training.states), head.signals_alone() if head else None
+    return load_backbone(recipe, training.states), head.without_text() if head else None
 
 
-def _lessons_in_use(head: Head, log: Trajectory) -> list[Lesson]:
+def _lessons_in_use(head: Head, log: Trajectory, questions: Sequence[QuestionKind]) -> list[Lesson]:
     """Return the lessons of a log that the head was not fitted to, with the views that it would get."""
     excerpt = Excerpt.of(log)
     view = head.view("which_step", excerpt, head.systems_of(excerpt))
-    return list(lessons_of(log, view.systems, view.usual_calls))
+    return lessons_of(log, questions, view.systems, view.usual_calls)
 
 
 def _recalibrate(head: Head, backbone: Backbone, examples: Sequence[StepExample]) -> None:
@@ -86,8 +86,7 @@ def _recalibrate(head: Head, backbone: Backbone, examples: Sequence[StepExample]
     answered = [
         (lesson.view, head.logits(lesson.view, reading.steps, reading.states), label_of(example.log).step)
         for example, reading in zip(examples, _read(backbone, examples), strict=True)
-        for lesson in _lessons_in_use(head, example.log)
-        if lesson.view.question != "which_half"
+        for lesson in _lessons_in_use(head, example.log, ["which_step", "is_error"])
     ]
     for term in head.terms:
         for question, weights in term.weights.items():
@@ -114,11 +113,18 @@ def _train_lora(
     assert model is not None
     counts = balanced_counts([example.log for example in examples])
     learnt = [
-        LogExample(example.windows, example.read, lessons, head, count)
+        LogExample(
+            example.windows,
+            example.read,
+            [own for own in lessons if own.view.question in recipe.head.questions],
+            head,
+            count,
+        )
         for example, lessons, count in zip(examples, fitted.lessons, counts, strict=True)
     ]
     validation = [
-        LogExample(own.windows, own.read, _lessons_in_use(head, own.log), head, 1.0) for own in aside
+        LogExample(own.windows, own.read, _lessons_in_use(head, own.log, recipe.head.questions), head, 1.0)
+        for own in aside
     ]
     backbone.use_lora(model)  # what was cached for the adapter that it starts from no longer holds
     if recipe.head.learning_rate:
@@ -151,7 +157,7 @@ def train_classifier(training: Training, data: TrainingData) -> tuple[Manifest, 
     def fit() -> tuple[Fitted, Head]:
         logger.info("Fitting the head on %d logs", len(learnt.logs))
         fitted = fit_head(learnt.logs, data.successes, readings, recipe.head, seed, start_head)
-        return fitted, fit_ranker(learnt.logs, recipe.head.inner_folds, seed)
+        return fitted, fit_ranker(learnt.logs, recipe.head, seed)
 
     fitted, ranker = ranks.on_first(fit)
     heads = {"model": fitted.head, "ranker": ranker}

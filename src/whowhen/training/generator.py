@@ -24,10 +24,11 @@ from whowhen.recipe.hardware import device_and_dtype
 from whowhen.training.examples import ChatExample, TrainingData, warn_of_reasons
 from whowhen.training.grpo import grpo_config, reinforce
 from whowhen.training.head_fit import fit_ranker
+from whowhen.training.job import Training
 from whowhen.training.losses import AnswerExample, answer_loss
 from whowhen.training.record import manifest_for, with_history
 from whowhen.training.supervised import PassTrainer, train_supervised
-from whowhen.training.trainers import Training, trained_weights
+from whowhen.training.trainers import trained_weights
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ def _new_generator(training: Training, data: TrainingData) -> Generator:
     """Return the base with new LoRA weights, or else the start, with a manifest of this training."""
     recipe, seed, start = training.recipe, training.seed, training.start
     learnt, aside = data.split(recipe.training.validation_share, seed)
-    heads = {"ranker": fit_ranker(learnt.logs, recipe.head.inner_folds, seed)}
+    heads = {"ranker": fit_ranker(learnt.logs, recipe.head, seed)}
     manifest = manifest_for(recipe, data.logs, seed, fingerprint(recipe), heads, {})
     manifest.validation_logs = len(aside.logs)
     if start:

@@ -19,9 +19,10 @@ from whowhen.records import label_of
 from whowhen.runtime import ranks
 from whowhen.training.checkpoints import Checkpointing
 from whowhen.training.examples import ChatExample
+from whowhen.training.job import Training
 from whowhen.training.rewards import reward_named
 from whowhen.training.sampling import Sampling
-from whowhen.training.trainers import History, Training, configured, curve, run_trainer, trainer_arguments
+from whowhen.training.trainers import History, configured, curve, run_trainer, trainer_arguments
 
 _REFERENCE = "ref"  # TRL's frozen copy of the adapter, under grpo.beta
 

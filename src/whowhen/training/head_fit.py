@@ -5,18 +5,20 @@ it: signals, then text, then an expert for each subset. Penalties and calibratio
 split leaves out. For the shared terms those are whole systems, since that is what a new user brings.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from whowhen.data.corpus import natural, task_count
 from whowhen.models.head import Calibration, Head, Term, Vector, Weights
 from whowhen.models.signals.table import NAMES, Matrix
-from whowhen.models.structure import INTERCEPT, column_count, common_speakers
+from whowhen.models.structure import INTERCEPT, MIN_TASKS, column_count, common_speakers
 from whowhen.recipe.settings import QUESTIONS, HeadSettings, QuestionKind
 from whowhen.records import Excerpt, Trajectory, label_of
 from whowhen.training.calibration import calibrated
@@ -115,14 +117,17 @@ class _Fitting(_Question):
         self.chosen = fitted.chosen[kind] = dict[str, Any]()
         self.text = [
             lesson.view.centring(readings[place].steps) @ readings[place].states / self.scale
-            for place, lesson in self.lessons
+            for place, lesson in (self.lessons if readings else ())
         ]
 
     def add(self, head: Head) -> None:
         """Add a head's logits to those that later terms correct."""
         for index, (place, lesson) in enumerate(self.lessons):
-            reading = self.readings[place]
-            self.logits[index] = self.logits[index] + head.logits(lesson.view, reading.steps, reading.states)
+            if self.readings:
+                added = head.logits(lesson.view, self.readings[place].steps, self.readings[place].states)
+            else:
+                added = head.logits_without_text(lesson.view)
+            self.logits[index] = self.logits[index] + added
 
     def _signal_rows(self, lesson: Lesson) -> Matrix:
         """Without head.signals they are all 0, and so get no weight."""
@@ -133,7 +138,7 @@ class _Fitting(_Question):
     def _signal_weights(self, weights: Vector) -> dict[str, float]:
         return _by_name(weights[: len(NAMES)]) if self.settings.signals else {}
 
-    def shared_terms(self) -> tuple[Weights, Weights]:
+    def shared_terms(self) -> list[Weights]:
         """Fit the signals and then the text, which every system shares."""
         settings, counts = self.settings, dict(enumerate(balanced_counts(self.logs)))
         by_task = task_splits(self.logs, settings.inner_folds, self.seed)
@@ -155,6 +160,8 @@ class _Fitting(_Question):
         )
         self.chosen["signal_penalty"] = penalties[fit.choice]
         self.logits = [case.logits(fit.weights) for case in cases]
+        if not self.readings:
+            return [signals]
 
         cases = self.cases(dict(enumerate(self.text)), counts)
         penalties = sorted(settings.text_penalties, reverse=True)
@@ -171,81 +178,144 @@ class _Fitting(_Question):
             without = Problem(cases_of(cases, kept), self.walk).solve(vectors[fit.choice], fit.weights)
             weights_for |= dict.fromkeys(held, without)
         self.logits = [case.logits(weights_for[case.place]) for case in cases]
-        return signals, text
+        return [signals, text]
+
+    def _correction(
+        self, cases: Sequence[Case], splits: Sequence[Split], penalties: Sequence[Vector]
+    ) -> tuple[Fit | None, list[Vector]]:
+        """Fit one part of an expert, and return each case's logits from weights that never saw its task.
+
+        A part that doesn't lower the held-out loss is not kept, so no expert is worse than its start.
+        """
+        fit = fit_linear(cases, splits, penalties, self.walk)
+        if not fit.helps:
+            return None, [case.offset for case in cases]
+        weights_for = {
+            place: weights
+            for (_, held), weights in zip(splits, fit.inner_weights, strict=True)
+            for place in held
+        }
+        return fit, [case.logits(weights_for.get(case.place, fit.weights)) for case in cases]
 
     def expert(self, places: Sequence[int], term: Term) -> Weights:
-        """Fit the expert of the logs at `places`."""
-        logs, settings = [self.logs[place] for place in places], self.settings
+        """Fit the expert of the logs at `places`: first what needs no language model, and then the text."""
+        logs, settings, weights = [self.logs[place] for place in places], self.settings, Weights()
         counts = dict(zip(places, expert_counts(logs), strict=True))
-        rows = {
-            index: np.hstack(
-                [self._signal_rows(lesson), lesson.view.structure(term.speakers), self.text[index]]
-            )
-            for index, (place, lesson) in enumerate(self.lessons)
-            if place in counts
-        }
-        cases = self.cases(rows, counts)
+        own = {index: lesson for index, (place, lesson) in enumerate(self.lessons) if place in counts}
         splits = [
             ([places[i] for i in kept], [places[i] for i in held])
             for kept, held in task_splits(logs, settings.inner_folds, self.seed)
         ]
-        plain = len(NAMES) + column_count(term.speakers)  # the columns before the text's
-        pairs = sorted(product(settings.structure_penalties, settings.text_penalties), reverse=True)
-        fit = fit_linear(
-            cases, splits, [np.repeat(pair, [plain, len(self.scale)]) for pair in pairs], self.walk
-        )
-        structure_penalty, text_penalty = pairs[fit.choice]
-        self.chosen[f"expert {term.system}"] = {
-            "structure_penalty": structure_penalty,
-            "text_penalty": text_penalty,
+        chosen = self.chosen[f"expert {term.system}"] = {}
+
+        rows = {
+            index: np.hstack([self._signal_rows(lesson), lesson.view.structure(term.speakers)])
+            for index, lesson in own.items()
         }
-        return Weights(
-            signals=self._signal_weights(fit.weights),
-            structure=fit.weights[len(NAMES) : plain].astype(np.float32),
-            text=(fit.weights[plain:] / self.scale).astype(np.float32),
-            calibration=self.calibration(_held_out(cases, splits, fit)),
-        )
+        cases = [
+            replace(case, marks=_marks(lesson, term))
+            for case, lesson in zip(self.cases(rows, counts), own.values(), strict=True)
+        ]
+        dense = len(NAMES) + column_count(term.speakers)
+        pairs = sorted(product(settings.structure_penalties, settings.surroundings_penalties), reverse=True)
+        vectors = [np.repeat(pair, [dense, len(term.surroundings)]) for pair in pairs]
+        fit, logits = self._correction(cases, splits, vectors)
+        if fit:
+            chosen["structure_penalty"], chosen["surroundings_penalty"] = pairs[fit.choice]
+            weights.signals = self._signal_weights(fit.weights)
+            weights.structure = fit.weights[len(NAMES) : dense].astype(np.float32)
+            weights.surroundings = fit.weights[dense:].astype(np.float32)
+
+        if self.readings:
+            cases = [
+                replace(case, rows=self.text[index], marks=None, offset=offset)
+                for case, index, offset in zip(cases, own, logits, strict=True)
+            ]
+            penalties = sorted(settings.text_penalties, reverse=True)
+            fit, logits = self._correction(cases, splits, [np.full(len(self.scale), p) for p in penalties])
+            if fit:
+                chosen["text_penalty"] = penalties[fit.choice]
+                weights.text = (fit.weights / self.scale).astype(np.float32)
+
+        held_out = {place for _, held in splits for place in held}
+        answered = zip((case.place for case in cases), logits, strict=True)
+        weights.calibration = self.calibration([pair for pair in answered if pair[0] in held_out])
+        return weights
 
 
-def _lessons(head: Head, log: Trajectory, own_system: int, own_calls: frozenset[str]) -> list[Lesson]:
+def _marks(lesson: Lesson, term: Term) -> csr_array:
+    """Return a matrix with a 1 for each of the term's surroundings that a row has."""
+    rows = [[term.columns[own] for own in row if own in term.columns] for row in lesson.view.surroundings]
+    columns, ends = [column for row in rows for column in row], np.cumsum([0, *map(len, rows)])
+    return csr_array((np.ones(len(columns)), columns, ends), shape=(len(rows), len(term.surroundings)))
+
+
+def _common_surroundings(logs: Sequence[Trajectory], lessons: Sequence[Sequence[Lesson]]) -> list[str]:
+    """Return the features that several tasks have. A rarer one could only memorise its logs."""
+    tasks = defaultdict(set)
+    for log, own in zip(logs, lessons, strict=True):
+        for feature in {feature for lesson in own for row in lesson.view.surroundings for feature in row}:
+            tasks[feature].add(log.task_id)
+    return sorted(feature for feature, seen_in in tasks.items() if len(seen_in) >= MIN_TASKS)
+
+
+def _lessons(
+    head: Head,
+    log: Trajectory,
+    own_system: int,
+    own_calls: frozenset[str],
+    questions: Collection[QuestionKind],
+) -> list[Lesson]:
     """Return a training log's lessons. As in use, it gets the usual calls of every system that it fits."""
     systems = head.systems_of(Excerpt.of(log))
-    return list(lessons_of(log, systems, own_calls | head.usual_calls(systems - {own_system})))
+    lessons = lessons_of(log, questions, systems, own_calls | head.usual_calls(systems - {own_system}))
+    for lesson in lessons:
+        lesson.view.release()
+    return lessons
 
 
 def fit_head(
     logs: Sequence[Trajectory],
     successes: Sequence[Trajectory],
-    readings: Sequence[Reading],
+    readings: Sequence[Reading] | None,
     settings: HeadSettings,
     seed: int,
     start: Head | None = None,
 ) -> Fitted:
-    """Fit a new head, or add experts to `start`."""
-    head = start.model_copy(deep=True) if start else Head(terms=[Term(), Term()])
+    """Fit a new head, or add experts to `start`. Without `readings` there is no language model."""
+    head = start.model_copy(deep=True) if start else Head(terms=[Term(), Term()] if readings else [Term()])
     checkable = set(natural_places(logs))
     if start:  # A specialist is nothing but its experts, so a teacher's labels must do for one.
         checkable |= {place for place, log in enumerate(logs) if is_taught(log)}
-    experts, own_calls = [], dict[int, tuple[int, frozenset[str]]]()
+    subsets, own_calls = {}, dict[int, tuple[int, frozenset[str]]]()
     for places in places_by_subset(logs):
-        own = [logs[place] for place in places]
-        system, calls = learn_system(own, successes)
+        system, calls = learn_system([logs[place] for place in places], successes)
         own_calls |= {place: (len(head.systems), usual) for place, usual in zip(places, calls, strict=True)}
         if task_count([logs[place] for place in places if place in checkable]) > 1:
-            experts.append((places, Term(system=len(head.systems), speakers=common_speakers(own))))
+            subsets[len(head.systems)] = places
         head.systems.append(system)
-    lessons = [_lessons(head, log, *own_calls[place]) for place, log in enumerate(logs)]
-    scale = np.concatenate([reading.states for reading in readings]).std(axis=0).clip(min=1e-6)
-    fitted = Fitted(head, {}, lessons, scale)
+    # A new head must answer every question, whichever its experts learn.
+    questions = [kind for kind in QUESTIONS if not start or kind in settings.questions]
+    lessons = [_lessons(head, log, *own_calls[place], questions) for place, log in enumerate(logs)]
+    experts = []
+    for number, places in subsets.items():
+        own = [logs[place] for place in places]
+        features = _common_surroundings(own, [lessons[place] for place in places])
+        experts.append((places, Term(system=number, speakers=common_speakers(own), surroundings=features)))
+    states = (
+        np.concatenate([reading.states for reading in readings]) if readings else np.zeros((1, 0), np.float32)
+    )
+    fitted = Fitted(head, {}, lessons, states.std(axis=0).clip(min=1e-6))
     # numpy and scipy each bring a BLAS, and their idle threads would fight for the cores.
     with threadpool_limits(1, "blas"):
-        for question in QUESTIONS:
-            fitting = _Fitting(question, logs, fitted, readings, settings, seed)
+        for question in questions:
+            fitting = _Fitting(question, logs, fitted, readings or (), settings, seed)
             if start:
                 fitting.add(start)
             else:
-                head.terms[0].weights[question], head.terms[1].weights[question] = fitting.shared_terms()
-            for places, term in experts:
+                for term, weights in zip(head.terms, fitting.shared_terms(), strict=True):
+                    term.weights[question] = weights
+            for places, term in experts if question in settings.questions else ():
                 term.weights[question] = fitting.expert(places, term)
                 # Two subsets may be of one system, and in use every expert that fits a log is added.
                 fitting.add(Head(terms=[term]))
@@ -253,10 +323,10 @@ def fit_head(
     return fitted
 
 
-def fit_ranker(logs: Sequence[Trajectory], inner_folds: int, seed: int) -> Head:
+def fit_ranker(logs: Sequence[Trajectory], settings: HeadSettings, seed: int) -> Head:
     """Fit the structure ranker, a baseline that knows only positions, speakers and lengths."""
     term, logs = Term(speakers=common_speakers(logs)), natural(logs)
-    splits, lessons = task_splits(logs, inner_folds, seed), [list(lessons_of(log)) for log in logs]
+    splits, lessons = task_splits(logs, settings.inner_folds, seed), [lessons_of(log) for log in logs]
     penalties = [np.full(column_count(term.speakers), penalty) for penalty in _RANKER_PENALTIES]
     with threadpool_limits(1, "blas"):
         for kind in QUESTIONS:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.sparse import csr_array, vstack
 from scipy.special import expit
 
 from whowhen.data.corpus import task_groups
@@ -17,6 +19,11 @@ from whowhen.training.targets import Target, natural_places
 Split = tuple[list[int], list[int]]  # the places of the logs to train on, and of those held out
 
 
+def _product(rows: Matrix, marks: csr_array | None, weights: Vector) -> Vector:
+    logits = (rows @ weights[: rows.shape[1]].astype(np.float32)).astype(np.float64)
+    return logits if marks is None else np.asarray(logits + marks @ weights[rows.shape[1] :])
+
+
 @dataclass(frozen=True)
 class Case:
     """One question about one log."""
@@ -26,9 +33,10 @@ class Case:
     target: Target
     count: float
     offset: Vector  # the logits that the weights correct
+    marks: csr_array | None = None  # more columns after those of `rows`, which are nearly all 0
 
     def logits(self, weights: Vector) -> Vector:
-        return np.asarray(self.rows @ weights + self.offset)
+        return _product(self.rows, self.marks, weights) + self.offset
 
 
 def cases_of(cases: Sequence[Case], places: Sequence[int]) -> list[Case]:
@@ -44,6 +52,7 @@ class Problem:
         self.walk = walk
         self.sizes = np.array([len(case.rows) for case in cases])
         self.rows = np.concatenate([case.rows for case in cases])
+        self.marks = None if cases[0].marks is None else vstack([case.marks for case in cases], "csr")
         self.offsets = np.concatenate([case.offset for case in cases])
         self.shares = np.concatenate([case.target.shares for case in cases])
         self.starts = self.sizes.cumsum() - self.sizes
@@ -54,7 +63,7 @@ class Problem:
         return np.asarray(logits - np.repeat(np.logaddexp.reduceat(logits, self.starts), self.sizes))
 
     def loss(self, weights: Vector) -> tuple[float, Vector]:
-        logits = (self.rows @ weights.astype(np.float32)).astype(np.float64) + self.offsets
+        logits = _product(self.rows, self.marks, weights) + self.offsets
         if self.walk:
             losses, slope = np.logaddexp(0, logits) - self.shares * logits, expit(logits) - self.shares
         else:
@@ -66,12 +75,20 @@ class Problem:
                 constant = np.where(self.any_of, posterior, 0)
             losses, slope = shares * (constant - likelihood), np.exp(likelihood) - shares
         counts = np.repeat(self.counts, self.sizes)
-        return float(losses @ counts), ((slope * counts).astype(np.float32) @ self.rows).astype(np.float64)
+        gradient = ((slope * counts).astype(np.float32) @ self.rows).astype(np.float64)
+        if self.marks is not None:
+            gradient = np.append(gradient, (slope * counts) @ self.marks)
+        return float(losses @ counts), gradient
+
+    @cached_property
+    def _mean_squares(self) -> Vector:
+        squares = np.square(self.rows).mean(axis=0)
+        return np.asarray(squares if self.marks is None else np.append(squares, self.marks.mean(axis=0)))
 
     def solve(self, penalty: Vector, start: Vector | None = None, prior: float | None = None) -> Vector:
         """Return the best weights. The penalty draws them to 0, or to `prior`, and then none is negative."""
         # Penalties span five orders of magnitude, so each weight is scaled by a guess at its curvature.
-        unit = (penalty + self.counts.sum() * np.square(self.rows).mean(axis=0) / 4) ** -0.5
+        unit = (penalty + self.counts.sum() * self._mean_squares / 4) ** -0.5
 
         def objective(scaled: Vector) -> tuple[float, Vector]:
             weights = scaled * unit
@@ -94,6 +111,7 @@ class Fit:
     weights: Vector
     choice: int  # which of the penalties won
     inner_weights: list[Vector]  # fitted to each split's training logs
+    helps: bool  # whether they lower the loss of the logs that the splits hold out
 
 
 def inner_splits(logs: Sequence[Trajectory], folds: Mapping[str, int]) -> list[Split]:
@@ -133,12 +151,14 @@ def fit_linear(
     """Try `penalties`, strongest first so that each fit starts from the last, and refit with the best."""
     losses = np.zeros(len(penalties))
     inner: list[list[Vector]] = [[] for _ in penalties]
+    without = 0.0  # the loss with no weights
     for kept, held in splits:
         training, validation = Problem(cases_of(cases, kept), walk), Problem(cases_of(cases, held), walk)
-        weights = None
+        weights, without = None, without + validation.loss(np.zeros(len(penalties[0])))[0]
         for index, penalty in enumerate(penalties):
             weights = training.solve(penalty, weights, prior)
             inner[index].append(weights)
             losses[index] += validation.loss(weights)[0]
     best = int(losses.argmin())
-    return Fit(Problem(cases, walk).solve(penalties[best], None, prior), best, inner[best])
+    final = Problem(cases, walk).solve(penalties[best], None, prior)
+    return Fit(final, best, inner[best], helps=bool(losses[best] < without))

@@ -181,7 +181,8 @@ def _add_folder(prepared: Prepared, folder: Path, logs: Mapping[str, Trajectory]
         return
     rows, made_with = _read_rows(folder / part), manifest["parts"][part]["made_with"]
     edited = _rows_hash(rows, part) != manifest["parts"][part]["hash"]
-    if differing := [key for key, value in _made_with(recipe, part).items() if made_with.get(key) != value]:
+    differing = [key for key, value in _made_with(recipe, part).items() if made_with.get(key) != value]
+    if differing and recipe.has_base:  # without one, only the labels are read
         if edited:
             raise InputError(
                 f"{folder / part}: was edited, but it was prepared with another {differing[0]} than this "

@@ -5,12 +5,19 @@ from typing import Any
 
 from whowhen.data.catalogue import data_sets_of
 from whowhen.data.corpus import data_hash, step_counts, task_marks
-from whowhen.models.backbone.base_model import base_revision
 from whowhen.models.head import Head
 from whowhen.models.manifest import EarlierTraining, Manifest
 from whowhen.recipe.settings import Recipe
 from whowhen.records import Trajectory
 from whowhen.runtime.versions import versions
+
+
+def _base_revision(recipe: Recipe) -> str | None:
+    if not recipe.has_base:
+        return None
+    from whowhen.models.backbone.base_model import base_revision
+
+    return base_revision(recipe)
 
 
 def manifest_for(
@@ -23,7 +30,7 @@ def manifest_for(
 ) -> Manifest:
     return Manifest(
         recipe=recipe.record(),
-        base_revision=base_revision(recipe),
+        base_revision=_base_revision(recipe),
         base_fingerprint=base_fingerprint,
         # int8 is a way to read, which each use must ask for.
         base_quantization=recipe.hardware.quantization.replace("int8", "none"),

@@ -17,14 +17,8 @@ from whowhen.runtime.jobs import UNFINISHED
 from whowhen.training.batches import Example, Pass, training_steps, validation_passes
 from whowhen.training.best_weights import BestWeights
 from whowhen.training.checkpoints import Checkpointing
-from whowhen.training.trainers import (
-    Training,
-    configured,
-    curve,
-    run_trainer,
-    trained_weights,
-    trainer_arguments,
-)
+from whowhen.training.job import Training
+from whowhen.training.trainers import configured, curve, run_trainer, trained_weights, trainer_arguments
 
 logger = logging.getLogger(__name__)
 

@@ -4,8 +4,6 @@ import gc
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -21,20 +19,10 @@ from whowhen.runtime.jobs import UNFINISHED
 from whowhen.runtime.progress import progress
 from whowhen.training.best_weights import whole
 from whowhen.training.checkpoints import Checkpointing
+from whowhen.training.job import Training
 
 History = list[dict[str, float]]
 Config = TypeVar("Config", bound=TrainingArguments)
-
-
-@dataclass(frozen=True)
-class Training:
-    """One adapter's training."""
-
-    recipe: Recipe
-    seed: int
-    folder: Path
-    start: Path | None = None  # the adapter that it continues
-    states: Path | None = None  # a folder that keeps the frozen layers' output
 
 
 def recomputes(recipe: Recipe, cuda: bool) -> bool:

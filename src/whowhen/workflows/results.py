@@ -56,6 +56,7 @@ class Trained:
     folder: Path
     logs: int
     estimate: Result | None = None  # cross-validated, if the recipe asks for it
+    advice: str | None = None  # from the estimate: whether it beats the model that it started from
 
     def __fspath__(self) -> str:
         return str(self.folder)

@@ -24,13 +24,13 @@ from whowhen.runtime import ranks
 from whowhen.runtime.files import make_folder
 from whowhen.runtime.jobs import UNFINISHED, Job, claimed, remove_unfinished, require_own_or_unused
 from whowhen.training.examples import TrainingData
+from whowhen.training.job import Training
 from whowhen.training.prepared import read_prepared
 from whowhen.workflows.results import Result, is_finished, read_result, write_result
 from whowhen.workflows.starts import AdapterName, started, warn_of_seen
 
 if TYPE_CHECKING:
     from whowhen.training.plan import Plan
-    from whowhen.training.trainers import Training
 
 logger = logging.getLogger(__name__)
 
@@ -58,6 +58,24 @@ class Experiment:
         return without_tasks_of(corpus, self.exclude) if self.exclude else corpus
 
 
+def _checked_base(recipe: Recipe) -> str:
+    """Return the base's fingerprint. That downloads its weights, so the checks come first."""
+    from whowhen.models.backbone.base_model import fingerprint, load_tokenizer
+    from whowhen.models.generator import chat_cutter
+    from whowhen.training.plan import require_room
+
+    require_room(recipe)
+    (load_tokenizer if recipe.kind == "classifier" else chat_cutter)(recipe)
+    return fingerprint(recipe)
+
+
+def require_base(recipe: Recipe, needed_by: str) -> None:
+    if not recipe.has_base:
+        raise InputError(
+            f"{needed_by} counts a language model's tokens, and model=none has none. Train it directly."
+        )
+
+
 @dataclass(frozen=True)
 class Material:
     """What a corpus gives a recipe to learn from."""
@@ -76,15 +94,9 @@ class Material:
 
     def job(self, recipe: Recipe, start: Path | None) -> Job:
         """Return what tells this training from any other, so that only the same command resumes it."""
-        from whowhen.models.backbone.base_model import fingerprint, load_tokenizer
-        from whowhen.models.generator import chat_cutter
-        from whowhen.training.plan import require_room
-
-        require_room(recipe)
-        (load_tokenizer if recipe.kind == "classifier" else chat_cutter)(recipe)
         return {
             "recipe": recipe.deciding(),
-            "base_model": fingerprint(recipe),  # this downloads the weights, so the checks come first
+            "base_model": _checked_base(recipe) if recipe.has_base else recipe.model,
             "data": data_hash(self.data.logs),
             "details": details_hash(self.data.logs),
             "successes": data_hash(self.data.successes),
@@ -121,7 +133,7 @@ def states_in(out: Path, cache: Path | None) -> Path:
     return cache or out / UNFINISHED / "states"
 
 
-def carry_out(rounds: Schedule, training: "Training", data: TrainingData, job: Job) -> Result:
+def carry_out(rounds: Schedule, training: Training, data: TrainingData, job: Job) -> Result:
     from whowhen.evaluation.rounds import join_rounds, run_rounds
 
     out = training.folder
@@ -146,8 +158,6 @@ def run(experiment: Experiment, out: Path | None, start_name: AdapterName | None
     folder = out or Path("runs") / name
     require_own_or_unused(folder)
 
-    from whowhen.training.trainers import Training
-
     job = material.job(recipe, start)
     training = Training(recipe, recipe.protocol.seeds[0], folder, start, states_in(folder, experiment.cache))
     return carry_out(rounds, training, material.data, job)
@@ -156,6 +166,7 @@ def run(experiment: Experiment, out: Path | None, start_name: AdapterName | None
 def plan_run(experiment: Experiment, start_name: str | None = None) -> tuple[int, "Plan"]:
     """Return how many trainings there would be, and what the first would take."""
     recipe, start = started(experiment.recipe(), experiment.recipe_name, start_name)
+    require_base(recipe, "--dry-run")
     hardware.check_settings(recipe.hardware)
     planned, material = _planned(experiment, recipe, bool(start))
     rounds = [own for own in planned.rounds if own.training] or planned.rounds

@@ -43,7 +43,7 @@ def started(recipe: Recipe, name: str, start_name: AdapterName | None) -> tuple[
         raise InputError(f"{start_name}: not a {recipe.kind}, which {name} trains. Leave out --from.")
     if recipe.kind == "generator":
         return _generator_from(stored, recipe, name, start), start
-    if "model" in manifest.heads and stored.model != recipe.model:
+    if not recipe.has_base or ("model" in manifest.heads and stored.model != recipe.model):
         return recipe, start  # the signals' weights carry over to any base
     settings = recipe.model_dump() | stored.model_dump(include={"model", "revision", "lora"})
     settings["head"]["layers"] = stored.head.layers

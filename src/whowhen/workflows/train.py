@@ -1,30 +1,35 @@
 """Train one adapter on all of the data, or prepare its examples."""
 
 import logging
+import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from whowhen.data.corpus import natural, task_count
 from whowhen.data.folds import assign_folds, require_tasks
 from whowhen.errors import InputError
+from whowhen.evaluation.predictions import EVIDENCE, MODEL, START, read_systems
 from whowhen.evaluation.protocols import cross_validation, with_examples
 from whowhen.models.budget import Cutter
 from whowhen.models.manifest import MANIFEST_FILE
 from whowhen.recipe import hardware
 from whowhen.recipe.settings import Recipe
+from whowhen.records import Trajectory, label_of
 from whowhen.runtime import ranks
 from whowhen.runtime.files import require_unused
 from whowhen.runtime.jobs import ESTIMATE, Job, claimed, require_own_or_unused
+from whowhen.training.job import Training
 from whowhen.training.prepared import write_prepared
 from whowhen.workflows.results import Result, Trained
-from whowhen.workflows.run import Experiment, Material, carry_out, states_in
+from whowhen.workflows.run import Experiment, Material, carry_out, require_base, states_in
 from whowhen.workflows.starts import AdapterName, started
 
 if TYPE_CHECKING:
     from whowhen.training.plan import Plan
-    from whowhen.training.trainers import Training
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +60,7 @@ def _material(experiment: Experiment, recipe: Recipe) -> Material:
     return material
 
 
-def _cross_validate(training: "Training", material: Material, job: Job) -> Result | None:
+def _cross_validate(training: Training, material: Material, job: Job) -> Result | None:
     from whowhen.evaluation.rounds import FOLDS
 
     recipe, logs, out = training.recipe, material.logs, training.folder / ESTIMATE
@@ -71,10 +76,37 @@ def _cross_validate(training: "Training", material: Material, job: Job) -> Resul
     )
     splits = {seed: assign_folds(logs, protocol.folds, seed) for seed in protocol.seeds}
     rounds = with_examples(cross_validation(logs, splits, protocol), material.data.logs, "The estimate")
-    folded = replace(training, recipe=recipe.model_copy(update={"protocol": protocol}), folder=out)
+    head = recipe.head
+    # Its adapters are thrown away, and without LoRA one question's weights don't depend on another's.
+    if protocol.strategies == ["all_at_once"] and not recipe.training.num_train_epochs:
+        head = head.model_copy(update={"questions": ["which_step"]})
+    folded = replace(
+        training, recipe=recipe.model_copy(update={"protocol": protocol, "head": head}), folder=out
+    )
     result = carry_out(rounds, folded, material.data, job)
     ranks.on_first(lambda: shutil.rmtree(out / FOLDS, ignore_errors=True))
     return result
+
+
+def _advice(estimate: Path, logs: Sequence[Trajectory], start_name: AdapterName | None) -> str | None:
+    """Say in one sentence whether the new model beats the one that the user would otherwise use."""
+    from whowhen.evaluation.metrics import paired_gain
+    from whowhen.evaluation.scoring import by_strategy, step_hits, tasks_of
+
+    systems = read_systems(estimate)
+    if not start_name or not (rival := systems.get(START) or systems.get(EVIDENCE)):
+        return None
+    strategy, ours = next(iter(by_strategy(systems[MODEL]).items()))
+    new, old = step_hits(ours, logs), step_hits(by_strategy(rival)[strategy], logs)
+    gain = paired_gain([a - b for a, b in zip(new, old, strict=True)], tasks_of(logs))
+    name = f"`{os.fspath(start_name)}`" if START in systems else "its signals alone (`evidence`)"
+    does = "agrees with the teacher" if any(label_of(log).by for log in logs) else "finds the labelled step"
+    figures = f"on new tasks it {does} in {fmean(new):.0%} of runs, against {fmean(old):.0%} for {name}"
+    if gain.interval[0] > 0:
+        return f"Use this model: {figures}."
+    if gain.gain > 0:
+        return f"This model is probably better, but label more runs to be sure: {figures}."
+    return f"This model has not been shown to help, so label more runs first: {figures}."
 
 
 def train(experiment: Experiment, out: Path, start_name: AdapterName | None = None) -> Trained:
@@ -84,7 +116,6 @@ def train(experiment: Experiment, out: Path, start_name: AdapterName | None = No
     material = _material(experiment, recipe)
 
     from whowhen.training.stages import train_adapter
-    from whowhen.training.trainers import Training
 
     job, logs, estimate = material.job(recipe, start), material.data.logs, None
     with claimed(out, job):
@@ -99,11 +130,13 @@ def train(experiment: Experiment, out: Path, start_name: AdapterName | None = No
         logger.info("Wrote %s, trained on all %d labelled logs.", out, len(logs))
     else:
         logger.info("Wrote %s. It has no held-out figures: `whowhen run` measures the recipe.", out)
-    return Trained(folder=out, logs=len(logs), estimate=estimate)
+    advice = _advice(out / ESTIMATE, natural(material.logs), start_name or recipe.start) if estimate else None
+    return Trained(folder=out, logs=len(logs), estimate=estimate, advice=advice)
 
 
 def plan_training(experiment: Experiment, start_name: AdapterName | None = None) -> "Plan":
     recipe, _ = _recipe(experiment, start_name)
+    require_base(recipe, "--dry-run")
     hardware.check_settings(recipe.hardware)
     material = _material(experiment, recipe)
     from whowhen.training.plan import plan
@@ -115,6 +148,7 @@ def prepare(experiment: Experiment, out: Path) -> dict[str, Any]:
     """Write examples and folds, and return their summary."""
     require_unused(out)
     recipe = experiment.recipe()
+    require_base(recipe, "`prepare`")
     corpus = experiment.corpus(recipe)
     logs = corpus.trainable()
 
