@@ -38,12 +38,13 @@ _COST_FILE = "cost.json"
 
 def _cost(recipe: Recipe, seconds: float) -> dict[str, Any]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    cost = {"seconds": round(seconds), "peak_memory_gb": round(peak / 1e9, 2), "device": processor.name()}
+    cost = {"seconds": round(seconds), "peak_memory_gb": round(peak / 1e9, 2), "device": "cpu"}
     if not recipe.has_base:
         return cost
     import torch
 
     device, dtype = device_and_dtype(recipe.hardware)
+    cost["device"] = processor.name()
     if device.type == "cuda":
         cost["peak_gpu_memory_gb"] = round(torch.cuda.max_memory_allocated() / 1e9, 2)
         cost["device"] = torch.cuda.get_device_name()

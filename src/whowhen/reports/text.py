@@ -63,7 +63,7 @@ def doubts(answer: Attribution) -> list[str]:
     if answer.step is None:
         return []
     if answer.uncertain and answer.scores:
-        sentences.append("Uncertain: no step stands out, so this is only a best guess.")
+        sentences.append("Uncertain: this step is more likely wrong than right, so it is only a best guess.")
     elif answer.uncertain:
         sentences.append("Uncertain: this model gives no score, so nothing shows how sure it is.")
     if answer.failed is None:
