@@ -8,7 +8,7 @@ from support import ROOT, python
 
 from whowhen.evaluation.figures import read_metrics
 from whowhen.reports.tables import result_text
-from whowhen.runtime.bundled import RELEASED
+from whowhen.runtime.bundled import GENERAL
 
 RESULTS = sorted(path.parent for path in (ROOT / "eval" / "results").glob("*/metrics.json"))
 
@@ -17,7 +17,7 @@ def metrics(folder):
     return json.loads((ROOT / "eval" / "results" / folder / "metrics.json").read_text())
 
 
-@pytest.mark.parametrize("folder", [ROOT, RELEASED["general"]], ids=["readme", "card"])
+@pytest.mark.parametrize("folder", [ROOT, GENERAL], ids=["readme", "card"])
 def test_the_headline_table_shows_the_committed_figures(folder):
     readme, rows = (folder / "README.md").read_text(), metrics("general")["rows"]
     for name, system in (

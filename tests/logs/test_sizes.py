@@ -75,7 +75,7 @@ def test_gzip_meets_the_limit(tmp_path, refused):
         ("empty.json", b""),
         ("empty.json", b"[]\n"),
         ("empty.jsonl", b"\xef\xbb\xbf\r\n"),
-        ("empty.jsonl.gz", gzip.compress(b"")),
+        ("empty.jsonl.gz", gzip.compress(b"", mtime=0)),
         ("empty.parquet", b""),
         ("empty.eval", b""),
         ("empty.csv", b""),
