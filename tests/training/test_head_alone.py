@@ -1,0 +1,113 @@
+"""`model=none`, and what an expert learns from a step's surroundings."""
+
+import json
+import random
+
+import pytest
+from made_logs import calls, says
+from support import manifest, plain_log, python, whowhen, write_rows
+
+import whowhen as api
+from whowhen.models.signals.facts import Facts
+from whowhen.models.surroundings import _named, surroundings
+from whowhen.records import Excerpt
+
+
+def used(tool, result="done", **arguments):
+    return [calls(tool, arguments=json.dumps(arguments)), says("tool", result, tool_call_id="c1")]
+
+
+def shop_run(number):
+    """Each proposal reads the same. The decisive one is that which leads to a cancellation."""
+    rng = random.Random(number)
+    tools = ["cancel_order", *rng.choices(["update_address", "add_item"], k=rng.randint(2, 4))]
+    rng.shuffle(tools)
+    messages = [says("user", f"Help me with basket {number}.")]
+    for tool in tools:
+        messages += [says("assistant", "Shall I go ahead?"), says("user", "Yes."), *used(tool)]
+    return {"id": f"run-{number}", "messages": messages, "mistake_step": 1 + 4 * tools.index("cancel_order")}
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    write_rows(folder / "seen.jsonl", map(shop_run, range(30)))
+    write_rows(folder / "new.jsonl", map(shop_run, range(30, 50)))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def trained(shop):
+    """What a new process prints when it trains a specialist and then uses it."""
+    code = """
+import sys, whowhen
+model = whowhen.train("specialist", "seen.jsonl", out="model", settings={"model": "none"})
+print(model.advice)
+print(whowhen.evaluate(model, "new.jsonl", strategies=["all_at_once"]).step_accuracy)
+print(sorted({"torch", "transformers"} & set(sys.modules)))
+"""
+    return python("-c", code, cwd=shop).ok().out.splitlines()
+
+
+def test_it_trains_and_answers_without_torch(trained):
+    assert trained[-1] == "[]"
+
+
+def test_it_learns_to_blame_the_proposal_before_the_call(trained, shop):
+    assert float(trained[-2]) == 1
+    assert api.evaluate("evidence", shop / "new.jsonl", strategies=["all_at_once"]).step_accuracy < 0.4
+
+
+def test_the_estimate_ends_with_advice(trained):
+    assert trained[0].startswith("Use this model: on new tasks it finds the labelled step in")
+    assert "`evidence`" in trained[0]
+
+
+def test_it_stores_no_name_of_a_tool(trained, shop):
+    assert manifest(shop / "model")["heads"]["model"]["terms"][-1]["surroundings"]
+    assert "cancel_order" not in (shop / "model" / "whowhen.json").read_text()
+
+
+@pytest.mark.parametrize("strategy", ["step_by_step", "binary_search"])
+def test_it_answers_under_the_other_strategies(trained, shop, strategy):
+    learnt = api.evaluate(shop / "model", shop / "new.jsonl", strategies=[strategy])
+    assert all(prediction.step is not None for prediction in learnt.predictions)
+
+
+def test_labels_at_random_are_not_said_to_help(tmp_path):
+    rng = random.Random(0)
+    logs = [plain_log(12, rng.randrange(12), id=f"{n}", task_id=f"{n}", task=f"Job {n}") for n in range(40)]
+    model = api.train("specialist", logs, out=tmp_path / "model", settings={"model": "none"})
+    assert model.advice.startswith("This model has not been shown to help")
+
+
+def test_commands_that_count_tokens_refuse_it(shop, tmp_path):
+    data, recipe = shop / "seen.jsonl", tmp_path / "alone.yaml"
+    recipe.write_text("model: none")
+    whowhen("train", recipe, "--data", data, "--dry-run").refused("model=none has none")
+    whowhen("prepare", data, "--recipe", recipe, "--out", tmp_path / "out").refused("model=none has none")
+
+
+def facts_of(tmp_path, messages):
+    [log] = api.read_logs(write_rows(tmp_path / "run.jsonl", [{"messages": messages}]))
+    return Facts(Excerpt.of(log))
+
+
+def test_an_edit_is_followed_into_the_final_patch(tmp_path):
+    kept, dropped = "return total / max(count, 1)", "assert mean([]) is None"
+    messages = [
+        says("user", "Fix the mean of an empty list."),
+        *used("edit_file", path="stats/mean.py", new=kept),
+        *used("edit_file", path="tests/test_mean.py", new=dropped),
+        *used("submit", f"--- a/stats/mean.py\n+++ b/stats/mean.py\n+    {kept}\n"),
+    ]
+    rows = [{name.partition(": ")[2] for name in row} for row in _named(facts_of(tmp_path, messages), 0)]
+    assert {"its text is in the patch True", "edits a test False"} <= rows[1]
+    assert {"its file is in the patch False", "edits a test True"} <= rows[3]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_last_steps_have_the_same_surroundings_when_asked_for_alone(tmp_path, seed):
+    facts = facts_of(tmp_path, shop_run(seed)["messages"])
+    for first in range(len(facts.turns)):
+        assert surroundings(facts, first) == surroundings(facts)[first:]
