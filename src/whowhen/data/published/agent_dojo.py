@@ -30,7 +30,7 @@ DATA_SET = DataSet(
         source="https://github.com/sequrity-ai/agentdojo",
         licence="MIT",
         runs=2123,
-        labelled=0,
+        labelled=520,
         labels="model-labelled: a ranking of steps, an analysis and a fix",
     ),
     folder="agentdojo",
