@@ -37,7 +37,7 @@ def test_each_log_is_predicted_once_for_each_strategy_and_seed(recipe, tmp_path)
     )
     assert set(rows[0]) - {"cause", "source"} == {
         *("id", "strategy", "agent", "step", "tokens", "scores", "suspects", "unfamiliar", "fold", "seed"),
-        *("prompt_tokens", "reply_tokens"),
+        *("prompt_tokens", "reply_tokens", "coverage", "uncertain", "failed"),
     }
 
 

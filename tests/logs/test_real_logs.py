@@ -32,9 +32,9 @@ def test_a_real_trace_without_text_is_refused(real_data):
     whowhen("show", real_folder(real_data, "logs/openai_agents")).refused("to_input_list()")
 
 
-def test_real_chats_keep_their_labels(real_data):
+def test_real_chats_keep_their_labels(real_data, caplog):
     logs = read_logs(real_folder(real_data, "tau_retail"))
     labelled = [log for log in logs if log.label]
-    assert (len(logs), len(labelled)) == (102, 29)
+    assert (len(logs), len(labelled)) == (102, 28)
     assert {step.agent for log in logs for step in log.steps} == {"system", "user", "assistant"}
-    assert sum(log.label.agent != log.steps[log.label.step].agent for log in labelled) == 1
+    assert "step 25 of 'tau-retail-80' is by 'user', not 'assistant'" in caplog.text

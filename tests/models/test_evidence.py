@@ -267,4 +267,4 @@ def test_it_needs_no_torch_and_no_network(tmp_path):
 def test_it_warns_when_scored_on_its_training_logs(real_data, tmp_path):
     data = real_data / "tau_retail"
     scored = whowhen("eval", "--model", "evidence", "--data", data, "--strategy", "all_at_once").ok()
-    assert "trained on the tasks of 29 of these 29" in scored.err and "NOT held out" in scored.out
+    assert "trained on the tasks of 28 of these 28" in scored.err and "NOT held out" in scored.out

@@ -40,7 +40,7 @@ def validation_loss(folder, data):
     model.open()
     reader, (_, aside) = model.reader(), TrainingData(read_logs(data)).split(0.25, 0)
     examples = [
-        LogExample(own.windows, own.read, _lessons_in_use(model.head, own.log), model.head, 1.0)
+        LogExample(own.windows, own.read, _lessons_in_use(model.head, own.log, QUESTIONS), model.head, 1.0)
         for own in aside.step_examples(reader.cutter)
     ]
     with torch.no_grad():

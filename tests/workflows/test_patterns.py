@@ -37,7 +37,7 @@ def test_a_planted_regression_is_found_as_json(patterns, regression):
         (release, {"count": sum(run["release"] == release for run in refunds), "total": 150})
         for release in ("1.9", "1.10")
     ]
-    assert "failed_call" in [own["signal"] for own in rows[0]["examples"][0]["evidence"]]
+    assert "first_failed_call" in [own["signal"] for own in rows[0]["examples"][0]["evidence"]]
     failed = [run["id"] for run in regression if not run["success"]]
     assert sorted(run for row in rows for run in row["runs"]) == sorted(failed)
     assert sum(row["share"] for row in rows) == pytest.approx(1)
@@ -47,7 +47,7 @@ def test_a_planted_regression_is_named_in_the_terminal_and_fails_the_job(pattern
     done = patterns(regression, "--by", "release", "--fail-on-rise")
     assert done.code == 3
     assert "Rose in the newest release: assistant called issue_refund wrongly" in done.err
-    for part in ("1 pattern changed", "It rose in 1.10", "It got back: Error: amount", "gets an error back"):
+    for part in ("1 pattern changed", "It rose in 1.10", "It got back: Error: amount", "whose call fails"):
         assert part in done.out
 
 
