@@ -1,6 +1,7 @@
 # The whole pipeline in a few minutes, on synthetic logs. Its figures say nothing about real failures.
 kind: classifier
 model: HuggingFaceTB/SmolLM2-135M-Instruct
+start: general
 data: sample
 
 head:

@@ -13,10 +13,10 @@ from whowhen.runtime.bundled import GENERAL
 from whowhen.stored.recipes import restore_recipe
 
 SCORES = [
-    ("short", "all_at_once", {0: 0.0677, 3: 0.1563, 4: 0.129, 8: 0.0724}),
+    ("short", "all_at_once", {0: 0.0678, 3: 0.1564, 4: 0.129, 8: 0.0723}),
     ("short", "step_by_step", {0: 0.1, 1: 0.0, 2: 0.0}),
-    ("short", "binary_search", {0: 0.0889, 5: 0.0996, 7: 0.2376}),
-    ("long", "all_at_once", {3: 0.0779, 11: 0.0486, 18: 0.0451, 24: 0.0753}),
+    ("short", "binary_search", {0: 0.0889, 5: 0.0996, 7: 0.2375}),
+    ("long", "all_at_once", {3: 0.078, 11: 0.0486, 18: 0.0452, 24: 0.0753}),
 ]
 
 

@@ -45,9 +45,10 @@ def card(publish, tmp_path):
     return staged
 
 
-def evaluate(adapter, rows, out):
+def evaluate(adapter, rows, out, *flags):
     data = write_rows(out.with_suffix(".jsonl"), rows)
-    whowhen("eval", "--model", adapter, "--data", data, "--strategy", "all_at_once", "--out", out).ok()
+    flags = flags or ("--strategy", "all_at_once")
+    whowhen("eval", "--model", adapter, "--data", data, *flags, "--out", out).ok()
     return out
 
 
@@ -142,6 +143,11 @@ def test_an_eval_counts_only_for_its_own_adapter_on_new_tasks(card, publish, who
     assert "measure these weights" in own.text and "trained on none of these tasks" in own.text
     row = json.loads((new / "metrics.json").read_text())["rows"][-1]
     assert [r.metric_value for r in own.data.eval_results] == [row["agent_accuracy"], row["step_accuracy"]]
+
+
+def test_fused_figures_are_not_called_the_adapters_own(card, whole, server, tmp_path):
+    fused = evaluate(whole, marked_records(6)[8:], tmp_path / "fused", "--judge", "openai:judge")
+    assert "together with a judge, and not the weights alone" in card(whole, "--results", fused).text
 
 
 def test_a_run_of_another_recipe_or_other_data_is_refused(hub, publish, adapter, generator, run):

@@ -110,10 +110,7 @@ class AnswerStore:
     def _key(self, model: Model, log: Trajectory, strategy: str) -> str:
         if model not in self._identities:
             self._identities[model] = model.identity()
-        excerpt = asdict(Excerpt.of(log, show_answer=True))
-        if log.instructions is None:
-            del excerpt["instructions"]  # so that answers stored without this field are still found
-        shown = [excerpt, has_failed(log)]
+        shown = [asdict(Excerpt.of(log, show_answer=True)), has_failed(log)]
         asked = [version("whowhen"), self._identities[model], strategy, plugins.fingerprints([strategy])]
         return digest(json.dumps([asked, shown]))
 

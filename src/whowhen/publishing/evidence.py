@@ -80,6 +80,8 @@ def _scope_of_eval(folder: Path, metrics: Metrics, adapter: Path, manifest: Mani
         )
     _require_held_out(folder, metrics, "Evaluate it on other tasks, or pass a folder from `whowhen run`.")
     scope = "These figures measure these weights."
+    if metrics.fusion:
+        scope = "These figures measure these weights together with a judge, and not the weights alone."
     if manifest.recipe.get("kind") == "generator":
         scope += f" Prompts were held to {metrics.recipe['input']['prompt_tokens']:,} tokens."
     return scope

@@ -38,7 +38,7 @@ SIGNALS: dict[Callable[[Facts], Marks], str] = {
     signals.gives_up: "says that something can't be done ({})",
     signals.own_error: "speaks of a failure ({})",
     signals.conclusion: "states an answer",
-    signals.final_answer: "gives the run's last word",
+    signals.final_answer: "gives the agents' last word",
     signals.action: "calls {}",
     signals.code: "writes code that is then run",
     signals.write: "calls {}, which by its name changes something",
