@@ -166,3 +166,16 @@ def test_a_label_that_counted_a_demonstration_is_stale(caplog):
 def test_a_file_that_is_no_list_of_messages_has_one_numbering(tmp_path, name):
     labels = write_rows(tmp_path / "mine.jsonl", [{"id": name, "step": 3}])
     assert steps(Path(__file__).parent / "inputs/formats" / name, labels=labels) == [3]
+
+
+@pytest.mark.parametrize(
+    ("by", "is_model"),
+    [
+        (name, True)
+        for name in ("gpt-4o", "ChatGPT", "claude-sonnet-4", "Qwen2.5-7B", "openai:judge", "o3", "LLM")
+    ]
+    + [(name, False) for name in ("Ann", "Claude Martin", "claude2@example.com", "annotator 3")],
+)
+def test_a_models_name_is_not_taken_for_a_persons(folder, by, is_model):
+    write_rows(folder / "labels.jsonl", [{"id": "a", "step": 1, "by": by}])
+    assert read_logs(folder)[0].label.by == (f"model:{by}" if is_model else None)

@@ -1,6 +1,7 @@
 """What a log or a labels row says for training: rankings, weaker and fuller labels, a system, a weight."""
 
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +25,11 @@ from whowhen.records import Label, Step, Trajectory, same_agent
 LABEL_KEYS = {"by", "fault", "candidates", "analysis", "fix", "visible"}
 _INSIDE = ("label", "mistake_step", "mistake_agent", "mistake_reason")
 _OF_OUR_RECORD = {"id", "task_id", "steps", "label", "synthetic"}
+# Claude is also a person's name, so a family counts only with a version or a size after it.
+_MODEL_NAME = re.compile(
+    r"(?i)^(?:llm|ai|teacher|judge)$|openai:|\bo\d\b|gpt\b|gpt\d"
+    r"|\b(?:claude|gemini|llama|qwen|deepseek|mistral|grok)[\w ]{0,8}[-:. ]?(?:\d|opus|sonnet|haiku|chat|pro)"
+)
 
 
 def number_in(value: Any) -> float:
@@ -60,6 +66,8 @@ def labelling_model(fields: dict[str, Any], place: str, remarks: Remarks) -> str
     word, _, name = (by := first_text(fields, "by")).partition(":")
     if word.strip().lower() == "model":
         return f"model:{name.strip() or 'unnamed'}"
+    if _MODEL_NAME.search(by) and "@" not in by:
+        return f"model:{by}"
     if by:
         remarks.notes.append(f"{place}: `by` is not `model:NAME`, so the label counts as a person's.")
     return None
