@@ -8,6 +8,7 @@ from made_logs import calls, says
 from support import manifest, plain_log, python, whowhen, write_rows
 
 import whowhen as api
+from whowhen.models.manifest import read_manifest
 from whowhen.models.signals.facts import Facts
 from whowhen.models.surroundings import _named, surroundings
 from whowhen.records import Excerpt
@@ -72,6 +73,20 @@ def test_it_stores_no_name_of_a_tool(trained, shop):
 def test_it_answers_under_the_other_strategies(trained, shop, strategy):
     learnt = api.evaluate(shop / "model", shop / "new.jsonl", strategies=[strategy])
     assert all(prediction.step is not None for prediction in learnt.predictions)
+
+
+def opening_view(head, log, step):
+    opening = Excerpt.of(log).segment(0, step)
+    return head.view("is_error", opening, head.systems_of_opening(opening))
+
+
+def test_a_walk_gets_the_expert_from_its_first_steps(trained, shop):
+    """A few steps have few of a system's traits. Missing the expert there would end most walks early."""
+    head = read_manifest(shop / "model").heads["model"]
+    for log in api.read_logs(shop / "new.jsonl"):
+        for step in range(len(log.steps)):
+            assert head.has_expert(opening_view(head, log, step))
+    assert not head.has_expert(opening_view(head, plain_log(8), 0))
 
 
 def test_labels_at_random_are_not_said_to_help(tmp_path):

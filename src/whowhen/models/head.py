@@ -182,6 +182,12 @@ class Head(BaseModel):
         own = traits(excerpt.steps) if self.systems else set()
         return {place for place, system in enumerate(self.systems) if system.profile.fits(own)}
 
+    def systems_of_opening(self, excerpt: Excerpt) -> set[int]:
+        """Return the systems whose runs begin as the steps that a walk has shown so far."""
+        own = traits(excerpt.steps) if self.systems else set()
+        fitting = (system.profile.fits_opening(own, len(excerpt.steps)) for system in self.systems)
+        return {place for place, fits in enumerate(fitting) if fits}
+
     def usual_calls(self, systems: Collection[int]) -> frozenset[str]:
         return frozenset(call for place in systems for call in self.systems[place].usual_calls)
 

@@ -67,8 +67,11 @@ class StepJudge:
 
     def _score(self, question: QuestionKind, excerpt: Excerpt) -> tuple[View, Vector, int]:
         """Return the question's view, its logits, and the tokens that they took."""
-        self._systems = self._systems | self.head.systems_of(excerpt)
-        view = self.head.view(question, excerpt, self._systems)
+        if question == "is_error":  # Systems may begin alike, so each step of a walk looks again.
+            systems = self._systems | self.head.systems_of_opening(excerpt)
+        else:
+            systems = self._systems = self._systems | self.head.systems_of(excerpt)
+        view = self.head.view(question, excerpt, systems)
         if self.reader is None or self.head.text_weight(view) is None:
             return view, self.head.logits_without_text(view), 0
         if question == "is_error":  # a choice among the steps so far would change at every step

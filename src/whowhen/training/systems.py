@@ -13,6 +13,7 @@ from whowhen.records import Excerpt, Trajectory
 
 _FAMILIAR_SHARE = 0.95
 _MARGIN = 0.75  # runs of one system are far more alike than those of two, so the limit can be generous
+_LONGEST_OPENING = 30  # steps
 _LEAST_SUCCESSES = 10  # with fewer, any order of calls looks unusual
 
 
@@ -21,17 +22,26 @@ def places_by_subset(logs: Sequence[Trajectory]) -> list[list[int]]:
     return [[place for place, log in enumerate(logs) if (log.subset or "") == name] for name in subsets]
 
 
+def _limit(likeness: Sequence[float]) -> float:
+    return round(_MARGIN * float(np.quantile(likeness, 1 - _FAMILIAR_SHARE, method="lower")), 3)
+
+
 def profile_of(logs: Sequence[Trajectory]) -> Profile:
-    """Return a profile whose limit nearly all of these runs meet when their tasks are left out."""
+    """Return a profile whose limits nearly all of these runs meet when their tasks are left out."""
     groups = task_groups(logs)
     runs = [(groups[log.task_id], traits(log.steps)) for log in logs]
-    tasks, likeness = sorted(set(groups.values())), list[float]()
+    tasks, without = sorted(set(groups.values())), dict[str, Profile]()
     for fold in range(min(len(tasks), 5)):
         held = set(tasks[fold::5])
-        others = Profile.of([run for run in runs if run[0] not in held] or runs)
-        likeness += [others.likeness(own) for task, own in runs if task in held]
-    least = float(np.quantile(likeness, 1 - _FAMILIAR_SHARE, method="lower"))
-    return Profile.of(runs).model_copy(update={"limit": round(_MARGIN * least, 3)})
+        without |= dict.fromkeys(held, Profile.of([run for run in runs if run[0] not in held] or runs))
+    profile = Profile.of(runs)
+    profile.limit = _limit([without[task].likeness(own) for task, own in runs])
+    for steps in range(1, _LONGEST_OPENING + 1):
+        limit = _limit([without[groups[log.task_id]].likeness(traits(log.steps[:steps])) for log in logs])
+        if limit >= profile.limit:
+            break
+        profile.opening_limits.append(limit)
+    return profile
 
 
 def learn_system(

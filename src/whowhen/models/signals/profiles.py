@@ -27,6 +27,7 @@ def traits(steps: Sequence[Step]) -> set[str]:
 class Profile(BaseModel):
     shares: dict[str, float]  # of the tasks whose runs have each trait
     limit: float = 0.0  # the least likeness of a familiar run
+    opening_limits: list[float] = []  # the same for its first step, its first two, and so on
 
     @classmethod
     def of(cls, runs: Sequence[tuple[str, set[str]]]) -> "Profile":
@@ -47,3 +48,8 @@ class Profile(BaseModel):
 
     def fits(self, own: set[str]) -> bool:
         return self.likeness(own) >= self.limit
+
+    def fits_opening(self, own: set[str], steps: int) -> bool:
+        """Whether a run's first steps fit. They can't yet have all the traits of a whole run."""
+        limit = self.opening_limits[steps - 1] if steps <= len(self.opening_limits) else self.limit
+        return self.likeness(own) >= limit
