@@ -24,11 +24,15 @@ whowhen run general "${general[@]}" --data agent-process-bench --out "$out/gener
 whowhen run general "${general[@]}" --hardware int8 --out "$out/general-who-and-when" \
     'protocol.tested=[Algorithm-Generated,Hand-Crafted]' "$seeds"
 
-retail=(--data tau-retail "${cache[@]}")
-whowhen train general "${others[@]}" --hardware int8 --out "$out/adapter-without-retail-int8"
-whowhen run specialist "${retail[@]}" --from "$out/adapter-without-retail-int8" --hardware int8 \
-    --out "$out/specialist-retail" 'protocol.labels=[0,5,10,20]'
 whowhen train general "${others[@]}" --out "$out/adapter-without-retail"
+for set in tau2-retail tau2-airline; do
+    whowhen run specialist --data "$set" "${cache[@]}" --from "$out/adapter-without-retail" \
+        --out "$out/specialist-$set" head.questions=which_step
+done
+python scripts/benchmark_specialist.py "$out/adapter-without-retail" >"$out/benchmark-specialist.json"
+python scripts/benchmark_first_meeting.py >"$out/benchmark-first-meeting.json"
+
+retail=(--data tau-retail "${cache[@]}")
 specialist=(whowhen run specialist "${retail[@]}" --from "$out/adapter-without-retail" "$seeds")
 "${specialist[@]}" --out "$out/retail-people"
 "${specialist[@]}" --out "$out/retail-teacher" training_labels=eval/labels/tau-retail.labels.jsonl

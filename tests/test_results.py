@@ -38,6 +38,21 @@ def test_the_readme_shows_the_committed_figures_on_who_and_when():
         assert f"| {cells[0]} | {cells[1]} |" in (ROOT / "README.md").read_text()
 
 
+def test_the_specialists_figures_are_the_committed_ones():
+    readme, page = ((ROOT / name).read_text() for name in ("README.md", "docs/results.md"))
+    curves, first = (
+        [own["step_agreement"] for own in json.loads(path.read_text()).values()]
+        for path in (ROOT / f"eval/results/benchmark-{name}.json" for name in ("specialist", "first-meeting"))
+    )
+    for labels in ("0", "20", "100", "all"):
+        cells = " | ".join(f"{curve[labels]['classifier'][0]:.1f}" for curve in curves)
+        assert f" {labels} labels | {cells} |" in page
+    meeting = " | ".join(f"{own['general']:.1f}" for own in first)
+    assert cells in readme and meeting in readme and meeting in page
+    for name in ("specialist-tau2-retail", "specialist-tau2-airline"):
+        assert f"[{100 * metrics(name)['rows'][-1]['step_accuracy']:.1f}](../eval/results/{name}/" in page
+
+
 @pytest.mark.parametrize("folder", RESULTS, ids=lambda folder: folder.name)
 def test_committed_figures_are_those_of_the_committed_table(folder):
     assert result_text(read_metrics(folder)) == (folder / "table.md").read_text()

@@ -354,3 +354,13 @@ def test_two_subsets_of_one_system_do_not_teach_its_habit_twice():
     view = head.view("which_step", excerpt, head.systems_of(excerpt))
     assert view.systems == {0, 1}
     assert StepJudge(head).which_step(excerpt).scores[1] == pytest.approx(0.5, abs=0.05)
+
+
+def test_an_expert_turns_down_its_starts_text_where_that_is_only_noise():
+    rng, settings = np.random.default_rng(0), HeadSettings(questions=["which_step"], text_penalties=[1e6])
+    logs = [plain_log(6, 2, id=f"{n}", task_id=f"{n}", task=f"Task {n}") for n in range(100)]
+    logs[::2] = [replace(log, label=replace(log.label, step=5)) for log in logs[::2]]
+    readings = [Reading(range(6), rng.normal(size=(6, 2)).astype(np.float32)) for _ in logs]
+    start = Head(terms=[Term(weights={"which_step": Weights(text=np.full(2, 2, np.float32))})])
+    head, excerpt = fit_head(logs, [], readings, settings, 0, start).head, Excerpt.of(logs[0])
+    assert np.abs(head.text_weight(head.view("which_step", excerpt, head.systems_of(excerpt)))).max() < 0.5

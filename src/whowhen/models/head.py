@@ -210,6 +210,10 @@ class Head(BaseModel):
         texts = [weights.text for _, weights in self._applying(view) if weights.text is not None]
         return np.sum(texts, axis=0) if texts else None
 
+    def shared_text(self, question: QuestionKind) -> Matrix | None:
+        """Return the weights on text that apply to every system."""
+        return self.text_weight(View(question, []))
+
     def logits_without_text(self, view: View) -> Vector:
         logits = np.zeros(len(view))
         if (of_signals := self.signal_weights(view)).any():

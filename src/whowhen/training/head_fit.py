@@ -197,8 +197,17 @@ class _Fitting(_Question):
         }
         return fit, [case.logits(weights_for.get(case.place, fit.weights)) for case in cases]
 
-    def expert(self, places: Sequence[int], term: Term) -> Weights:
-        """Fit the expert of the logs at `places`: first what needs no language model, and then the text."""
+    def _borrowed_column(self, index: int, borrowed: Matrix | None) -> Matrix:
+        """Return the logits that the start's weights on text give a lesson, as one feature."""
+        if borrowed is None:
+            return np.zeros((len(self.logits[index]), 1), np.float32)
+        return np.asarray(self.text[index] @ (borrowed * self.scale))[:, None]
+
+    def expert(self, places: Sequence[int], term: Term, borrowed: Matrix | None) -> Weights:
+        """Fit the expert of the logs at `places`: first what needs no language model, and then the text.
+
+        `borrowed` are the start's weights on text. Other systems taught them, so the expert may scale them.
+        """
         logs, settings, weights = [self.logs[place] for place in places], self.settings, Weights()
         counts = dict(zip(places, expert_counts(logs), strict=True))
         own = {index: lesson for index, (place, lesson) in enumerate(self.lessons) if place in counts}
@@ -209,21 +218,29 @@ class _Fitting(_Question):
         chosen = self.chosen[f"expert {term.system}"] = {}
 
         rows = {
-            index: np.hstack([self._signal_rows(lesson), lesson.view.structure(term.speakers)])
+            index: np.hstack(
+                [
+                    self._signal_rows(lesson),
+                    lesson.view.structure(term.speakers),
+                    self._borrowed_column(index, borrowed),
+                ]
+            )
             for index, lesson in own.items()
         }
         cases = [
             replace(case, marks=_marks(lesson, term))
             for case, lesson in zip(self.cases(rows, counts), own.values(), strict=True)
         ]
-        dense = len(NAMES) + column_count(term.speakers)
+        dense = len(NAMES) + column_count(term.speakers) + 1
         pairs = sorted(product(settings.structure_penalties, settings.surroundings_penalties), reverse=True)
         vectors = [np.repeat(pair, [dense, len(term.surroundings)]) for pair in pairs]
         fit, logits = self._correction(cases, splits, vectors)
         if fit:
             chosen["structure_penalty"], chosen["surroundings_penalty"] = pairs[fit.choice]
             weights.signals = self._signal_weights(fit.weights)
-            weights.structure = fit.weights[len(NAMES) : dense].astype(np.float32)
+            weights.structure = fit.weights[len(NAMES) : dense - 1].astype(np.float32)
+            if borrowed is not None:
+                weights.text = (fit.weights[dense - 1] * borrowed).astype(np.float32)
             weights.surroundings = fit.weights[dense:].astype(np.float32)
 
         if self.readings:
@@ -235,7 +252,8 @@ class _Fitting(_Question):
             fit, logits = self._correction(cases, splits, [np.full(len(self.scale), p) for p in penalties])
             if fit:
                 chosen["text_penalty"] = penalties[fit.choice]
-                weights.text = (fit.weights / self.scale).astype(np.float32)
+                text = (fit.weights / self.scale).astype(np.float32)
+                weights.text = text if weights.text is None else weights.text + text
 
         held_out = {place for _, held in splits for place in held}
         answered = zip((case.place for case in cases), logits, strict=True)
@@ -315,8 +333,9 @@ def fit_head(
             else:
                 for term, weights in zip(head.terms, fitting.shared_terms(), strict=True):
                     term.weights[question] = weights
+            borrowed = start.shared_text(question) if start and readings else None
             for places, term in experts if question in settings.questions else ():
-                term.weights[question] = fitting.expert(places, term)
+                term.weights[question] = fitting.expert(places, term, borrowed)
                 # Two subsets may be of one system, and in use every expert that fits a log is added.
                 fitting.add(Head(terms=[term]))
     head.terms += [term for _, term in experts]
