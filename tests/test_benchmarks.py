@@ -149,10 +149,3 @@ def test_the_gpu_benchmark_counts_the_work_as_torch_does(benchmark, name, monkey
         with FlopCounterMode(display=False) as counter:
             loop.backward()
     assert benchmark["flops"](loop, shape, tokens) == pytest.approx(counter.get_total_flops(), rel=0.03)
-
-
-def test_the_specialist_benchmark_gives_a_curve():
-    script = ROOT / "scripts" / "benchmark_specialist.py"
-    printed = python(script, "general", "--data", "sample", "--labels", 0, "--draws", 1).ok().out
-    curve = json.loads(printed)["sample"]["step_agreement"]
-    assert list(curve) == ["0", "all"] and curve["all"]["classifier"][0] > curve["0"]["classifier"][0]

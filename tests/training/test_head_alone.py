@@ -5,7 +5,7 @@ import random
 
 import pytest
 from made_logs import calls, says
-from support import manifest, plain_log, python, whowhen, write_rows
+from support import ROOT, manifest, plain_log, python, whowhen, write_rows
 
 import whowhen as api
 from whowhen.models.manifest import read_manifest
@@ -101,6 +101,13 @@ def test_commands_that_count_tokens_refuse_it(shop, tmp_path):
     recipe.write_text("model: none")
     whowhen("train", recipe, "--data", data, "--dry-run").refused("model=none has none")
     whowhen("prepare", data, "--recipe", recipe, "--out", tmp_path / "out").refused("model=none has none")
+
+
+def test_the_benchmark_gives_a_curve(shop):
+    script, data = ROOT / "scripts" / "benchmark_specialist.py", str(shop / "seen.jsonl")
+    printed = python(script, "general", "--data", data, "--labels", 0, "--draws", 1).ok().out
+    curve = json.loads(printed)[data]["step_agreement"]
+    assert list(curve) == ["0", "all"] and curve["all"]["classifier"][0] > curve["0"]["classifier"][0] + 50
 
 
 def facts_of(tmp_path, messages):
