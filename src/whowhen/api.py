@@ -147,21 +147,25 @@ def label(
     out: Folder,
     model: ModelName = "evidence",
     review: int = labelling.REVIEW,
+    budget: int | None = None,
     batch: Folder | None = None,
     **options: Unpack[Keywords],
 ) -> Labelled:
     """Add the teacher's label of each failed run to the labels file `out`, unless it is there already.
 
     With `batch`, only the requests are written. `model` gives a second opinion, to choose the `review`.
+    With `budget`, the file ends with the teacher's rows for at most that many of these runs.
     """
     if review < 0:
         raise InputError(f"review is {review}. Pass 0 or more.")
+    if budget is not None and budget < 1:
+        raise InputError(f"budget is {budget}. Pass 1 or more.")
     if options.keys() & {"judge", "ask_below"}:
         raise TypeError("label takes no judge or ask_below, because the teacher labels alone")
     plugins.require_distinct(teacher, model, options)
     loaded, path = _loaded(teacher, Options.of(batch, **options)), Path(out).expanduser()
     return labelling.label(
-        loaded, read_corpus(data, ReadOptions(second_labels=path)).logs, path, model, review
+        loaded, read_corpus(data, ReadOptions(second_labels=path)).logs, path, model, review, budget
     )
 
 

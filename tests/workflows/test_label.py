@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 
 import pytest
@@ -137,6 +138,69 @@ def test_a_rerun_asks_only_for_what_is_missing_and_keeps_a_persons_rows(server, 
     write_rows(logs / "runs.jsonl", rows)
     api.label(logs, "openai:big", out=out, cache=tmp_path / "3")
     assert len(server.requests) == 3 and api.read_logs(logs)[1].label.by
+
+
+def ids_in(path):
+    return {row["id"] for row in read_rows(path)}
+
+
+def test_a_budget_is_spread_over_the_tasks_and_counts_what_the_file_holds(server, tmp_path):
+    logs, out = raw(tmp_path / "logs", 4), tmp_path / "teacher.labels.jsonl"
+    command = ("label", logs, *TEACHER, "--out", out, "--budget")
+    first = whowhen(*command, 3).ok()
+    assert "3 runs are model-labelled" in first.out and "no answer" not in first.out
+    assert "leaves out 5 of 8" in first.err
+    before = out.read_bytes()
+    for budget in (3, 2):
+        whowhen(*command, budget).ok()
+    assert len(server.requests) == 3 and out.read_bytes() == before
+    assert re.search(r"ranked +\| +2 \|", whowhen(*command, 5, "--dry-run").ok().out)
+    assert re.search(r"ranked +\| +0 \|", whowhen(*command, 3, "--dry-run").ok().out)
+    whowhen(*command, 4).ok()
+    assert {name[:5] for name in ids_in(out)} == {f"job-{task}" for task in range(4)}
+    assert out.read_bytes().startswith(before) and len(server.requests) == 4
+    assert api.label(logs, "openai:big", out=out, budget=100).labels == len(server.requests) == 8
+
+
+def test_a_budget_chooses_the_same_runs_whatever_their_order_names_and_labels(server, tmp_path):
+    plain = api.label(raw(tmp_path / "logs", 6), "openai:big", out=tmp_path / "a.jsonl", budget=4)
+    rows = [row | {"id": f"{n}/{row['id']}"} for n, row in enumerate(reversed(marked_records(6)))]
+    other = api.label(
+        write_rows(tmp_path / "runs.jsonl", rows), "openai:big", out=tmp_path / "b.jsonl", budget=4
+    )
+    assert {name.split("/")[1] for name in ids_in(other.path)} == ids_in(plain.path)
+
+
+def test_a_budget_holds_over_several_batches(tmp_path):
+    logs, out = raw(tmp_path / "logs", 4), tmp_path / "teacher.labels.jsonl"
+    command = ("label", logs, *TEACHER, "--out", out, "--budget", 5)
+    whowhen(*command, "--batch", tmp_path / "1").ok()
+    requests = read_rows(tmp_path / "1")
+    replies = [
+        {"custom_id": row["custom_id"], "response": {"status_code": 200, "body": perfect(row["body"])[1]}}
+        for row in requests
+    ]
+    some = whowhen(*command, "--replies", write_rows(tmp_path / "a", replies[2:])).ok()
+    assert "3 runs are model-labelled" in some.out and "2 have no answer" in some.out
+    whowhen(*command, "--batch", tmp_path / "2").ok()
+    assert read_rows(tmp_path / "2") == requests[:2]
+    whowhen(*command, "--replies", write_rows(tmp_path / "b", replies[:2])).ok()
+    assert len(read_rows(out)) == 5
+
+
+def test_a_run_with_nothing_wrong_uses_up_the_budget_too(server, tmp_path):
+    logs, out = raw(tmp_path / "logs", 2), tmp_path / "teacher.labels.jsonl"
+    server.reply = lambda _: ranking(reason="All is well.")
+    for _ in range(2):
+        whowhen("label", logs, *TEACHER, "--out", out, "--budget", 2).ok()
+    assert len(server.requests) == len(read_rows(out)) == 2
+
+
+def test_a_budget_of_nothing_is_refused(tmp_path):
+    logs, out = raw(tmp_path / "logs", 1), tmp_path / "teacher.labels.jsonl"
+    assert whowhen("label", logs, *TEACHER, "--out", out, "--budget", 0).code == 2
+    with pytest.raises(api.InputError, match="1 or more"):
+        api.label(logs, "openai:big", out=out, budget=0)
 
 
 def test_the_review_starts_where_the_teacher_is_unsure_or_at_odds_with_our_model(tmp_path):

@@ -51,6 +51,10 @@ def label(
     review: Annotated[
         int, typer.Option(min=0, metavar="N", help="List this many runs for a person to check.")
     ] = labelling.REVIEW,
+    budget: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Stop once --out has N of these runs, spread over the tasks."),
+    ] = None,
     *,
     flags: ModelFlags,
     reading: ReadingFlags,
@@ -60,10 +64,11 @@ def label(
     attributing.start(loaded)
     with readable_logs(sources, replace(reading.options(), second_labels=out)) as logs:
         if flags.dry_run:
-            model_flags.print_costs(most_cost(loaded, labelling.unlabelled(loaded, logs, out), ["ranked"]))
+            left = labelling.unlabelled(loaded, logs, out, budget)
+            model_flags.print_costs(most_cost(loaded, left, ["ranked"]))
         elif flags.print_prompts:
-            gather_requests(loaded, labelling.unlabelled(loaded, logs, out), ["ranked"])
-        elif (labelled := labelling.label(loaded, logs, out, model, review)) and not flags.batch:
+            gather_requests(loaded, labelling.unlabelled(loaded, logs, out, budget), ["ranked"])
+        elif (labelled := labelling.label(loaded, logs, out, model, review, budget)) and not flags.batch:
             _print(labelled)
             if not is_labels(out):
                 logger.info("Pass it as --labels. Beside the logs, NAME.labels.jsonl is found by itself.")

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from whowhen.data.choosing import labelling_order
 from whowhen.errors import InputError, listed
 from whowhen.logs.teacher_labels import TeacherFile
 from whowhen.models.chat_models import RemoteModel
@@ -65,10 +66,24 @@ def _failed(logs: Sequence[Trajectory]) -> list[Trajectory]:
     return failed
 
 
-def unlabelled(teacher: Model, logs: Sequence[Trajectory], out: Path) -> list[Trajectory]:
+def _to_ask(failed: Sequence[Trajectory], file: TeacherFile, budget: int | None) -> list[Trajectory]:
+    left = [log for log in failed if log.id not in file.ranked]
+    if budget is None:
+        return left
+    room = max(0, budget - (len(failed) - len(left)))
+    if room >= len(left):
+        return left
+    logger.info("The budget of %d leaves out %d of %d failed runs.", budget, len(left) - room, len(failed))
+    # The labelled runs keep their places in the order, so a rerun chooses the same runs.
+    return [log for log in labelling_order(failed) if log.id not in file.ranked][:room]
+
+
+def unlabelled(
+    teacher: Model, logs: Sequence[Trajectory], out: Path, budget: int | None = None
+) -> list[Trajectory]:
     """Return the runs that `label` would ask about."""
-    done = TeacherFile(out, _maker(teacher), logs).ranked
-    return [log for log in _failed(logs) if log.id not in done]
+    file = TeacherFile(out, _maker(teacher), logs)
+    return _to_ask(_failed(logs), file, budget)
 
 
 def _teach(teacher: Model, logs: Sequence[Trajectory], file: TeacherFile) -> None:
@@ -125,7 +140,12 @@ def _review(own: Model, logs: Sequence[Trajectory], file: TeacherFile, most: int
 
 
 def label(
-    teacher: Model, logs: Sequence[Trajectory], out: Path, model: ModelName = None, review: int = REVIEW
+    teacher: Model,
+    logs: Sequence[Trajectory],
+    out: Path,
+    model: ModelName = None,
+    review: int = REVIEW,
+    budget: int | None = None,
 ) -> Labelled:
     """Add the teacher's labels to `out`. `model` is our own, which only chooses the runs to review."""
     options = teacher.options
@@ -137,7 +157,7 @@ def label(
     batch, doubts = [], []
     with locked(out):
         file, failed = TeacherFile(out, _maker(teacher), logs), _failed(logs)
-        left, before = [log for log in failed if log.id not in file.ranked], len(file.ranked)
+        left, before = _to_ask(failed, file, budget), len(file.ranked)
         if options.ledger.batch:
             gather_requests(teacher, left, ["ranked"])
             batch = options.ledger.settle(done=before)
@@ -149,7 +169,7 @@ def label(
     return Labelled(
         path=out,
         labels=sum(bool(file.ranked.get(log.id)) for log in failed),
-        missing=tuple(log.id for log in failed if log.id not in file.ranked),
+        missing=tuple(log.id for log in left if log.id not in file.ranked),
         review=tuple(doubts),
         batch=tuple(batch),
     )
