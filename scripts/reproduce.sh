@@ -30,6 +30,8 @@ for set in tau2-retail tau2-airline; do
         --out "$out/specialist-$set" head.questions=which_step
 done
 python scripts/benchmark_specialist.py "$out/adapter-without-retail" >"$out/benchmark-specialist.json"
+whowhen train general model=none --data who-and-when --data agent-error-bench --out "$out/adapter-none"
+python scripts/benchmark_labelling.py "$out/adapter-none" >"$out/benchmark-labelling.json"
 python scripts/benchmark_first_meeting.py >"$out/benchmark-first-meeting.json"
 
 retail=(--data tau-retail "${cache[@]}")

@@ -110,6 +110,16 @@ def test_the_benchmark_gives_a_curve(shop):
     assert list(curve) == ["0", "all"] and curve["all"]["classifier"][0] > curve["0"]["classifier"][0] + 50
 
 
+def test_the_labelling_benchmark_compares_choosers_and_limits(shop):
+    script, data = ROOT / "scripts" / "benchmark_labelling.py", str(shop / "seen.jsonl")
+    printed = python(script, ROOT / "checkpoints" / "general", "--data", data, "--labels", 15, "--draws", 1)
+    figures = json.loads(printed.ok().out)[data]
+    assert figures["choosing"]["15"]["one run a task"]["gain"] == 0  # every run has its own task
+    never = figures["asking"]["ask_below"]["0.0"]
+    assert never["tokens_sent"] == 0 and never["agreement_at_most"] == never["agreement_of_kept_runs"] > 50
+    assert figures["asking"]["prompt_tokens_a_run"] > 500
+
+
 def facts_of(tmp_path, messages):
     [log] = api.read_logs(write_rows(tmp_path / "run.jsonl", [{"messages": messages}]))
     return Facts(Excerpt.of(log))
