@@ -8,9 +8,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,6 +25,7 @@ from transformers import AutoModel, AutoModelForTokenClassification
 import whowhen
 from whowhen.models.backbone.base_model import load_decoder, load_tokenizer
 from whowhen.models.budget import Cutter
+from whowhen.models.head import Vector
 from whowhen.models.load import load, locate_adapter
 from whowhen.models.manifest import read_manifest, stored_recipe
 from whowhen.models.options import Options
@@ -42,7 +43,7 @@ from whowhen.training.job import Training
 
 STOCK_TOKENS = 2048
 STOCK_WINDOWS = 4
-PARTS = ("attribution", "training", "long_log", "cold_start")
+PARTS = ("attribution", "training", "cold_start")
 LOAD_BASE = """
 import sys, torch, transformers
 for part in (transformers.AutoTokenizer, transformers.AutoModel):
@@ -55,8 +56,7 @@ parser.add_argument("--model", default="general", help="a classifier")
 parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
 parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
 parser.add_argument("--logs", type=int, default=16, help="to train on, taken evenly from the data")
-parser.add_argument("--read-logs", type=int, default=4, help="of those, for every runtime to read")
-parser.add_argument("--long-steps", type=int, default=500)
+parser.add_argument("--read-logs", type=int, default=8, help="of the subset with the longest logs, to answer")
 parser.add_argument("--dtype", default="auto", choices=["auto", "float32", "bfloat16"])
 parser.add_argument("--repeats", type=int, default=2, help="rivals take turns, and each one's best counts")
 parser.add_argument("--cpu-time", action="store_true", help="for one thread of a busy machine")
@@ -109,7 +109,10 @@ def step_vectors(runtime: Runtime, windows: Sequence[Window]) -> Tensor:
 def attribution(
     folder: str, recipe: Recipe, windows: Mapping[Trajectory, Sequence[Window]], arguments: argparse.Namespace
 ) -> dict[str, Any]:
-    """Ours is timed with tokenising, LoRA and the head. A peer only turns the same windows into vectors."""
+    """Ours is timed with tokenising, LoRA and the head. A peer only turns the same windows into vectors.
+
+    A stock pass is one of all the base's layers over STOCK_TOKENS, in fp32.
+    """
     logs, read = list(windows), [window for own in windows.values() for window in own]
     usual, hardware = str(dtype_of(recipe)).removeprefix("torch."), recipe.hardware.model_dump()
     changes = {name: {"dtype": name} for name in ("float32", usual)}
@@ -119,7 +122,7 @@ def attribution(
     with TemporaryDirectory() as scratch:
         for name in arguments.peers:
             peers |= PEERS[name](layers, Path(scratch))
-    stock = AutoModel.from_pretrained(recipe.model, revision=recipe.revision, dtype=dtype_of(recipe))
+    stock = AutoModel.from_pretrained(recipe.model, revision=recipe.revision, dtype=torch.float32)
     ids = [i for window in read for i in window.ids]
 
     # The longest log's vectors show how faithful each is, and warm it up.
@@ -133,21 +136,24 @@ def attribution(
 
     rivals = {name: partial(attribute, model, logs) for name, model in ours.items()}
     rivals |= {name: partial(step_vectors, peer, read) for name, peer in peers.items()}
-    rivals["stock"] = partial(stock, torch.tensor([ids[:STOCK_TOKENS]]), use_cache=False)
+    stock_ids = list(islice(cycle(ids), STOCK_TOKENS))
+    rivals["stock"] = partial(stock, torch.tensor([stock_ids]), use_cache=False)
     times = race(rivals, arguments.repeats)
-    stock_rate = len(ids[:STOCK_TOKENS]) / times.pop("stock")
+    stock_seconds = times.pop("stock")
 
     def row(name: str) -> dict[str, Any]:
         rate = len(ids) / times[name]
         figures = {"tokens_per_second": round(rate), "error": round(errors[name], 5)}
-        figures["times_stock"] = round(rate / stock_rate, 2)
+        figures["seconds_a_log"] = round(times[name] / len(logs), 2)
+        figures["share_of_a_stock_pass"] = round(times[name] / len(logs) / stock_seconds, 2)
         faithful = [peer for peer in peers if errors[peer] <= max(2 * errors[name], 1e-3)]
         if name in ours and faithful:
             best = min(faithful, key=times.__getitem__)
             figures |= {"best_faithful_peer": best, "times_that_peer": round(times[best] / times[name], 2)}
         return figures
 
-    about = {"logs": len(logs), "tokens": len(ids), "stock_tokens_per_second": round(stock_rate)}
+    about = {"subset": logs[0].subset, "logs": len(logs), "tokens": len(ids)}
+    about["seconds_of_a_stock_pass"] = round(stock_seconds, 2)
     return about | {"runtimes": {name: row(name) for name in times}}
 
 
@@ -198,23 +204,6 @@ def training(recipe: Recipe, windows: Mapping[Trajectory, Sequence[Window]]) -> 
     }
 
 
-def long_log(folder: str, recipe: Recipe, logs: Sequence[Trajectory], length: int) -> dict[str, Any]:
-    """Time a log made of the longest logs' steps: as it is read by default, and with every step read."""
-    logs = sorted(logs, key=lambda log: -len(log.steps))
-    steps = tuple(step for log in logs for step in log.steps)[:length]
-    long, times = replace(logs[0], steps=steps, label=None), {}
-    for name, most in (("default", recipe.input.most_steps), ("every_step", len(steps))):
-        model = opened(folder, recipe.hardware.model_dump())
-        model.reader().cutter.settings = recipe.input.model_copy(update={"most_steps": most})
-        attribute(model, logs[-1:])  # warms up
-        times[name] = seconds(partial(attribute, model, [long]))
-    return {
-        "steps": len(steps),
-        "seconds": {name: round(own, 1) for name, own in times.items()},
-        "share": round(times["default"] / times["every_step"], 2),
-    }
-
-
 def cold_start(folder: str, recipe: Recipe, log: Trajectory, repeats: int) -> dict[str, Any]:
     """New processes, with the files in the system's cache and the machine's own dtype."""
     with TemporaryDirectory() as scratch:
@@ -237,8 +226,15 @@ def main(arguments: argparse.Namespace) -> None:
     recipe = stored_recipe(Path(folder), read_manifest(Path(folder)), hardware)
     cutter, logs = Cutter(load_tokenizer(recipe), recipe.input), evenly(every, arguments.logs)
 
+    head, longest = read_manifest(Path(folder)).heads["model"], max(every, key=lambda log: len(log.steps))
+    answered = evenly([log for log in every if log.subset == longest.subset], arguments.read_logs)
+
+    def logits_of(some: Sequence[Trajectory]) -> list[Vector]:
+        views = (head.view("which_step", own, head.systems_of(own)) for own in map(Excerpt.of, some))
+        return [head.logits_without_text(view) for view in views]
+
     def windows(some: Sequence[Trajectory]) -> dict[Trajectory, list[Window]]:
-        return {log: cutter.windows(Excerpt.of(log)) for log in some}
+        return {own.log: own.windows for own in TrainingData(some).step_examples(cutter, logits_of(some))}
 
     def of_median_log() -> dict[str, Any]:
         sizes = {log: sum(len(window.ids) for window in own) for log, own in windows(every).items()}
@@ -246,11 +242,8 @@ def main(arguments: argparse.Namespace) -> None:
         return {"tokens": sizes[log], **cold_start(folder, recipe, log, arguments.repeats)}
 
     parts = {
-        "attribution": lambda: attribution(
-            folder, recipe, windows(evenly(logs, arguments.read_logs)), arguments
-        ),
+        "attribution": lambda: attribution(folder, recipe, windows(answered), arguments),
         "training": lambda: training(recipe, windows(logs)),
-        "long_log": lambda: long_log(folder, recipe, every, arguments.long_steps),
         "cold_start": of_median_log,
     }
     result = {

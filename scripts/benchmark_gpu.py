@@ -127,7 +127,7 @@ def our_classifier(shape: dict[str, int], ids: list[int], device: torch.device) 
     text = np.random.default_rng(0).normal(scale=backbone.width**-0.5, size=backbone.width)
     head = Head(terms=[Term(weights=dict.fromkeys(QUESTIONS, Weights(text=text.astype(np.float32))))])
     spans = tuple((step * size, (step + 1) * size) for step in range(STEPS_IN_A_LOG))
-    lessons = list(lessons_of(random_logs(STEPS_IN_A_LOG, 8)[0]))
+    lessons = [(own, np.zeros(len(own.view))) for own in lessons_of(random_logs(STEPS_IN_A_LOG, 8)[0])]
     log = LogExample([Window(tuple(ids), spans)], range(STEPS_IN_A_LOG), lessons, head, 1.0)
     return Loop(model, _ours(model, lambda: classifier_loss(backbone, [log])), depth, TUNED_LAYERS, 0)
 

@@ -116,14 +116,14 @@ def test_the_cpu_benchmark_measures_every_figure(measured, adapter, data, monkey
     result = measured("benchmark_cpu.py", "--data", data, *models, "--logs", 8, "--repeats", 1)
     # Stock passes all 4 layers. We read 3 unless they are cached, and training passes the tuned one.
     ours, slow = (result["attribution"]["runtimes"][name] for name in ("whowhen float32", "slow"))
-    assert (result["attribution"]["stock_tokens_per_second"], slow["tokens_per_second"]) == (250, 167)
+    assert (result["attribution"]["seconds_of_a_stock_pass"], slow["tokens_per_second"]) == (8.19, 167)
     assert ours["error"] < 1e-3 and ours["best_faithful_peer"] == "slow"
-    assert (ours["times_stock"], ours["times_that_peer"]) == (1.33, 2)
+    tokens = result["attribution"]["tokens"] / result["attribution"]["logs"]
+    assert ours["share_of_a_stock_pass"] == pytest.approx(3 * tokens / (4 * 2048), abs=0.01)
+    assert ours["times_that_peer"] == 2
     rates = result["training"]["tokens_per_second"]
     assert 250 <= rates.pop("first") < 270 and rates == {"cached": 1000, "stock": 250}
-    assert (
-        result["training"]["cached_times_stock"] == 4 and 0.5 < result["long_log"]["share"] < 0.9
-    )  # 130 steps are read
+    assert result["training"]["cached_times_stock"] == 4
     assert set(result["cold_start"]["seconds"]) == {"attribute", "load_base"}
 
 

@@ -10,7 +10,7 @@ import whowhen as api
 from whowhen import Excerpt, Step, Trajectory
 from whowhen.models.signals.table import NAMES, Signals
 from whowhen.models.step_model import StepJudge
-from whowhen.training.systems import learn_system
+from whowhen.training.systems import learn_systems
 
 TASK = "What is the yearly interest on 1,500 dollars?"
 
@@ -182,9 +182,9 @@ def test_an_error_that_a_long_prompt_only_repeats_is_not_a_new_one():
 def test_successful_runs_show_where_a_run_departs():
     good = [run(ASKS, FINE, id=f"good-{n}", succeeded=True) for n in range(10)]
     bad = run(ASKS, FINE, clerk('guess({"rate": 4.2})'), result("ok", "guess"))
-    system, _ = learn_system([bad], good)
+    (system,), _ = learn_systems({0: [bad]}, good)
     assert marked(bad, "departs_in_calls", system.usual_calls) == [3]
-    with_few, _ = learn_system([bad], good[:3])
+    (with_few,), _ = learn_systems({0: [bad]}, good[:3])
     assert marked(bad, "departs_in_calls", with_few.usual_calls) == []
 
 

@@ -14,18 +14,21 @@ import whowhen as api
 from whowhen.models.backbone.base_model import add_lora
 from whowhen.models.head import Head, Term, Weights
 from whowhen.models.manifest import read_manifest
+from whowhen.models.signals.profiles import traits
 from whowhen.models.signals.table import NAMES
 from whowhen.models.step_model import StepJudge
 from whowhen.models.step_reader import load_backbone
 from whowhen.recipe.settings import QUESTIONS, HeadSettings
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.records import Excerpt
-from whowhen.training.examples import TrainingData
-from whowhen.training.head_fit import Reading, fit_head
+from whowhen.training.classifier import _lora_examples
+from whowhen.training.examples import StepExample, TrainingData
+from whowhen.training.head_fit import fit_head, fit_text
 from whowhen.training.lessons import lessons_of
 from whowhen.training.linear import Case, Problem, system_splits
 from whowhen.training.losses import LogExample, classifier_loss
 from whowhen.training.targets import Target, balanced_counts
+from whowhen.training.term_fit import Reading
 
 SYSTEMS = ("north", "south", "west")
 
@@ -48,6 +51,7 @@ def folder(tmp_path_factory, recipe):
     tiny = yaml.safe_load(recipe.read_text())
     del tiny["training"], tiny["protocol"]
     tiny["head"] |= {"signal_penalties": [100]}
+    tiny["input"] |= {"likeliest_steps": None}  # no signal marks these logs' decisive steps
     for name in ("general", "specialist"):
         (folder / f"{name}.yaml").write_text(yaml.safe_dump(tiny | {"extends": name}))
     return folder
@@ -251,7 +255,8 @@ def test_lora_minimises_the_loss_that_the_head_was_fitted_with(question, changes
     expected, slope = Problem(cases, walk=question == "is_error").loss(text)
 
     tensor = torch.tensor(states, requires_grad=True)
-    loss = len(QUESTIONS) * LogExample([], read, lessons, head, 1.0).loss(tensor, torch.zeros(6, 3))
+    fixed = [(lesson, case.offset) for lesson, case in zip(lessons, cases, strict=True)]
+    loss = len(QUESTIONS) * LogExample([], read, fixed, head, 1.0).loss(tensor, torch.zeros(6, 3))
     loss.backward()
     assert loss.item() == pytest.approx(expected, rel=1e-4)
     # Both gradients are the logits' gradient: one times the states, and the other times the weights.
@@ -262,14 +267,11 @@ def test_each_questions_loss_moves_every_lora_weight(recipe, cutter, folder):
     settings, logs = load_recipe(str(recipe)), api.read_logs(folder / "north.jsonl")
     backbone, examples = load_backbone(settings, None), TrainingData(logs).step_examples(cutter)
     readings = [Reading(own.read, torch.cat(backbone.read(own.windows)).numpy()) for own in examples]
-    fitted = fit_head(logs, [], readings, settings.head, 0)
+    fitted = fit_text(fit_head(logs, [], settings.head, 0), readings)
     lora = backbone.use_lora(add_lora(backbone.decoder, settings))
     moved = [weight for name, weight in lora.named_parameters() if "lora_B" in name]  # A waits for B
     for question in QUESTIONS:
-        batch = []
-        for own, lessons in zip(examples, fitted.lessons, strict=True):
-            asked = [lesson for lesson in lessons if lesson.view.question == question]
-            batch.append(LogExample(own.windows, own.read, asked, fitted.head, 1.0))
+        batch = _lora_examples(fitted, examples, readings, [question])
         gradients = torch.autograd.grad(classifier_loss(backbone, batch), moved)
         assert len(gradients) == 7 and all(gradient.abs().max() > 1e-4 for gradient in gradients)
 
@@ -314,17 +316,12 @@ def test_the_model_stores_the_calls_of_successes_and_marks_a_lone_log_that_depar
 
 def test_a_specialist_is_fitted_with_the_usual_calls_that_its_start_will_add(refunder, recipe, refunds):
     logs, start = [log for log in api.read_logs(refunds) if log.label], head_of(refunder)
-    rng, width = np.random.default_rng(0), len(start.text_weights[0])
-    readings = [
-        Reading(range(len(log.steps)), rng.normal(size=(len(log.steps), width)).astype(np.float32))
-        for log in logs
-    ]
-    fitted = fit_head(logs, [], readings, load_recipe(str(recipe)).head, 0, start)
+    fitted = fit_head(logs, [], load_recipe(str(recipe)).head, 0, start)
     excerpt = Excerpt.of(logs[0])
     in_use = fitted.head.view("which_step", excerpt, fitted.head.systems_of(excerpt))
-    assert in_use.usual_calls and {lesson.view.usual_calls for lesson in fitted.lessons[0]} == {
-        in_use.usual_calls
-    }
+    assert in_use.usual_calls and {
+        lesson.view.usual_calls for lesson, _ in fitted.held_out(QUESTIONS)[0]
+    } == {in_use.usual_calls}
 
 
 def test_run_learns_no_calls_from_the_successes_of_a_tested_task(recipe, refunds, tmp_path):
@@ -338,10 +335,6 @@ def test_run_learns_no_calls_from_the_successes_of_a_tested_task(recipe, refunds
     assert len(without) == 3 and without < with_audit
 
 
-def blank_readings(logs):
-    return [Reading(range(len(log.steps)), np.zeros((len(log.steps), 2), np.float32)) for log in logs]
-
-
 def test_two_subsets_of_one_system_do_not_teach_its_habit_twice():
     """Step 1 is decisive in half of the logs, whichever subset they are in."""
     steps = [1, 0, 1, 2, 1, 3, 1, 4, 1, 5] * 20
@@ -349,7 +342,7 @@ def test_two_subsets_of_one_system_do_not_teach_its_habit_twice():
         plain_log(6, step, id=f"{n}", task_id=f"{n}", task=f"Task {n}", subset="May" if n < 100 else "June")
         for n, step in enumerate(steps)
     ]
-    head = fit_head(logs, [], blank_readings(logs), HeadSettings(structure_penalties=[1]), 0).head
+    head = fit_head(logs, [], HeadSettings(structure_penalties=[1]), 0).head
     excerpt = Excerpt.of(logs[0])
     view = head.view("which_step", excerpt, head.systems_of(excerpt))
     assert view.systems == {0, 1}
@@ -362,5 +355,49 @@ def test_an_expert_turns_down_its_starts_text_where_that_is_only_noise():
     logs[::2] = [replace(log, label=replace(log.label, step=5)) for log in logs[::2]]
     readings = [Reading(range(6), rng.normal(size=(6, 2)).astype(np.float32)) for _ in logs]
     start = Head(terms=[Term(weights={"which_step": Weights(text=np.full(2, 2, np.float32))})])
-    head, excerpt = fit_head(logs, [], readings, settings, 0, start).head, Excerpt.of(logs[0])
+    head, excerpt = fit_text(fit_head(logs, [], settings, 0, start), readings).head, Excerpt.of(logs[0])
     assert np.abs(head.text_weight(head.view("which_step", excerpt, head.systems_of(excerpt)))).max() < 0.5
+
+
+def shop(name, decisive):
+    """Two shops' runs differ only in how one of six steps opens."""
+    logs = [
+        plain_log(6, decisive, id=f"{name}{n}", task_id=f"{name}{n}", task=f"Task {name} {n}")
+        for n in range(30)
+    ]
+    steps = (*logs[0].steps[:5], replace(logs[0].steps[5], content=f"Thanks from {name}"))
+    return [replace(log, subset=name, steps=steps) for log in logs]
+
+
+def test_a_run_of_one_of_two_similar_systems_gets_only_its_own_expert():
+    north, south = shop("north", 1), shop("south", 4)
+    head = fit_head([*north, *south], [], HeadSettings(), 0).head
+    for place, (log, decisive) in enumerate([(north[0], 1), (south[0], 4)]):
+        own = traits(log.steps)
+        assert all(system.profile.likeness(own) >= system.profile.limit for system in head.systems)
+        assert head.systems_of(Excerpt.of(log)) == {place}
+        assert StepJudge(head).which_step(Excerpt.of(log)).step == decisive
+
+
+def test_lora_starts_from_logits_that_never_saw_the_task():
+    """The labels are noise, which 200 random features can fit, but only in the logs that they see."""
+    rng, settings = np.random.default_rng(0), HeadSettings(text_penalties=[1])
+    logs = [
+        plain_log(6, int(rng.integers(6)), id=f"{n}", task_id=f"{n}", task=f"Task {n}") for n in range(40)
+    ]
+    readings = [Reading(range(6), rng.normal(size=(6, 200)).astype(np.float32)) for _ in logs]
+    fitted = fit_text(fit_head(logs, [], settings, 0), readings)
+    examples = _lora_examples(
+        fitted, [StepExample(log, [*range(6)], []) for log in logs], readings, ["which_step"]
+    )
+    losses = [
+        len(QUESTIONS) * float(example.loss(torch.tensor(reading.states), torch.zeros(6, 3)))
+        for example, reading in zip(examples, readings, strict=True)
+    ]
+    views = [fitted.head.view("which_step", Excerpt.of(log), [0]) for log in logs]
+    fitted_steps = [
+        fitted.head.logits(view, own.steps, own.states).argmax()
+        for view, own in zip(views, readings, strict=True)
+    ]
+    assert fitted_steps == [log.label.step for log in logs]
+    assert np.mean(losses) > np.log(6)

@@ -143,3 +143,8 @@ def test_the_last_steps_have_the_same_surroundings_when_asked_for_alone(tmp_path
     facts = facts_of(tmp_path, shop_run(seed)["messages"])
     for first in range(len(facts.turns)):
         assert surroundings(facts, first) == surroundings(facts)[first:]
+
+
+def test_the_growth_benchmark_compares_a_tenth_with_the_whole(shop):
+    printed = python(ROOT / "scripts" / "benchmark_growth.py", "--data", shop / "seen.jsonl").ok().out
+    assert [part["ratios"]["logs"] for part in json.loads(printed).values()] == [10, 10]

@@ -1,7 +1,7 @@
 """The one place where a log becomes model input, for training and for use alike."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 GAP = " ... "
 FEWEST_TOKENS = 4  # of a step's text, in a prompt that is squeezed
 _SPEAKER_TOKENS = HEADER_TOKENS // 2
+_CONTEXT_TOKENS = 32  # stored adapters depend on it
 _CHARS_PER_TOKEN = 32  # generous; spares the tokenizer megabytes that can't be kept anyway
 
 
@@ -122,11 +123,30 @@ class Cutter:
 
     def windows(self, excerpt: Excerpt, places: Sequence[int] | None = None) -> list[Window]:
         """Return a classifier's passes over all steps, or over those at `places`."""
-        numbers = [excerpt.start + place for place in places or range(len(excerpt.steps))]
-        lines = [self._step_line(n, excerpt.steps[n - excerpt.start], self.allowance(n)) for n in numbers]
-        return self.packed(self.task_line(excerpt).text, [line.ids for line in lines])
 
-    def packed(self, task: str, steps: Sequence[Sequence[int]]) -> list[Window]:
+        def ids_at(place: int) -> tuple[int, ...]:
+            number = excerpt.start + place
+            return self._step_line(number, excerpt.steps[place], self.allowance(number)).ids
+
+        return self.arranged(self.task_line(excerpt).text, ids_at, places or range(len(excerpt.steps)))
+
+    def arranged(
+        self, task: str, ids_at: Callable[[int], Sequence[int]], places: Sequence[int]
+    ) -> list[Window]:
+        """Put the steps at `places` into windows. `ids_at` gives the tokens of any step's line.
+
+        A few likeliest steps are each read alone, after the end of what came before. So a step's states don't
+        depend on which others were chosen, and every fold and question can reuse them.
+        """
+        if not self.settings.likeliest_steps:
+            return self._packed(task, [ids_at(place) for place in places])
+        windows, opening = [], self._encode_opening("")
+        for place in places:
+            before = ids_at(place - 1) if place else self.encode(task)
+            windows.append(_window((*opening, *before[-_CONTEXT_TOKENS:]), [ids_at(place)]))
+        return windows
+
+    def _packed(self, task: str, steps: Sequence[Sequence[int]]) -> list[Window]:
         """Fill windows in order, so that a step's window and its place in it depend on no later step."""
         opening = self._encode_opening(task)
         groups: list[list[Sequence[int]]] = []

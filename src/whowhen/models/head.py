@@ -5,7 +5,7 @@ A logit is a sum of terms, and each term is linear in up to four groups of featu
 - signals, which mean the same in every agent system (signals/);
 - structure: position, speaker and length (structure.py);
 - surroundings: facts about the steps before and after (surroundings.py);
-- text: the language model's states for the step, less the mean of the shown steps of its kind.
+- text: the language model's states for the step, less the mean of the steps of its kind that were read.
 
 A classifier has a term of signals, a term of text, and an expert for each system that it was trained on. An
 expert has all four groups, and applies only to logs that fit its system's profile. `evidence` is the first
@@ -158,6 +158,7 @@ class System(BaseModel):
 
     profile: Profile
     usual_calls: list[str] = []  # hashes of each tool and the one called next, in its successful runs
+    rivals: list[int] = []  # the places of systems that are known to be others, however alike they look
 
 
 class Head(BaseModel):
@@ -178,15 +179,24 @@ class Head(BaseModel):
         """Return what holds without a language model. Terms that were fitted beside the text's do not."""
         return self.signals_alone() if self.text_weights else self
 
-    def systems_of(self, excerpt: Excerpt) -> set[int]:
+    def _fitting(self, excerpt: Excerpt, limits: Sequence[float]) -> set[int]:
+        """Return the systems whose limit the excerpt meets. Of two rivals, only the likelier counts."""
         own = traits(excerpt.steps) if self.systems else set()
-        return {place for place, system in enumerate(self.systems) if system.profile.fits(own)}
+        likeness = [system.profile.likeness(own) for system in self.systems]
+        fitting = {place for place, limit in enumerate(limits) if likeness[place] >= limit}
+        return {
+            place
+            for place in fitting
+            if all(likeness[place] >= likeness[rival] for rival in fitting & set(self.systems[place].rivals))
+        }
+
+    def systems_of(self, excerpt: Excerpt) -> set[int]:
+        return self._fitting(excerpt, [system.profile.limit for system in self.systems])
 
     def systems_of_opening(self, excerpt: Excerpt) -> set[int]:
         """Return the systems whose runs begin as the steps that a walk has shown so far."""
-        own = traits(excerpt.steps) if self.systems else set()
-        fitting = (system.profile.fits_opening(own, len(excerpt.steps)) for system in self.systems)
-        return {place for place, fits in enumerate(fitting) if fits}
+        steps = len(excerpt.steps)
+        return self._fitting(excerpt, [system.profile.opening_limit(steps) for system in self.systems])
 
     def usual_calls(self, systems: Collection[int]) -> frozenset[str]:
         return frozenset(call for place in systems for call in self.systems[place].usual_calls)
@@ -229,12 +239,14 @@ class Head(BaseModel):
                 ]
         return logits
 
+    def text_logits(self, view: View, read: Sequence[int], states: Matrix) -> Vector:
+        if (of_text := self.text_weight(view)) is None:
+            return np.zeros(len(view))
+        return np.asarray(view.centring(read) @ states @ of_text, np.float64)
+
     def logits(self, view: View, read: Sequence[int], states: Matrix) -> Vector:
         """`states` are the language model's, for the steps numbered `read`."""
-        logits = self.logits_without_text(view)
-        if (of_text := self.text_weight(view)) is not None:
-            logits += view.centring(read) @ states @ of_text
-        return logits
+        return self.logits_without_text(view) + self.text_logits(view, read, states)
 
     def has_expert(self, view: View) -> bool:
         return any(term.system is not None for term, _ in self._applying(view))

@@ -91,6 +91,11 @@ class Manifest(BaseModel):
         """Whether supervised training has changed LoRA's weights."""
         return bool(self.losses) and self.kept_step != 0
 
+    @property
+    def began_frozen(self) -> bool:
+        """Whether the last training began with no trained LoRA, so that its head was fitted without one."""
+        return not any(own.recipe["training"]["num_train_epochs"] for own in self.earlier)
+
 
 def _tensors_of(manifest: Manifest) -> Iterator[tuple[str, Any]]:
     """Yield each tensor under its path in the manifest, with a slash between the keys."""

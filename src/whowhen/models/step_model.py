@@ -21,7 +21,7 @@ from whowhen.models.model import AnswerStore, Model
 from whowhen.models.options import Options
 from whowhen.models.signals.evidence import evidence_for
 from whowhen.models.signals.table import Signals, softmax
-from whowhen.recipe.settings import QuestionKind
+from whowhen.recipe.settings import InputSettings, QuestionKind
 from whowhen.records import Attribution, Evidence, Excerpt, Trajectory
 from whowhen.runtime.bundled import GENERAL
 from whowhen.strategies import Choice, Judge, Verdict, search
@@ -31,11 +31,12 @@ if TYPE_CHECKING:
     from whowhen.models.step_reader import StepReader
 
 
-def steps_to_read(excerpt: Excerpt, most: int) -> list[int]:
-    """Return the places of all steps or, if there are more than `most`, of those with the most signals."""
+def steps_to_read(excerpt: Excerpt, logits: Vector, settings: InputSettings) -> list[int]:
+    """Return the places of the steps for the language model, given their logits without it."""
+    most = settings.likeliest_steps or settings.most_steps
     if len(excerpt.steps) <= most:
         return list(range(len(excerpt.steps)))
-    suspicion = Signals.of(excerpt).values.sum(axis=1)
+    suspicion = logits if settings.likeliest_steps else Signals.of(excerpt).values.sum(axis=1)
     return sorted(np.argsort(-suspicion, kind="stable")[:most].tolist())
 
 
@@ -72,14 +73,16 @@ class StepJudge:
         else:
             systems = self._systems = self._systems | self.head.systems_of(excerpt)
         view = self.head.view(question, excerpt, systems)
+        logits = self.head.logits_without_text(view)
         if self.reader is None or self.head.text_weight(view) is None:
-            return view, self.head.logits_without_text(view), 0
+            return view, logits, 0
         if question == "is_error":  # a choice among the steps so far would change at every step
             places = list(range(len(excerpt.steps)))
         else:
-            places = steps_to_read(excerpt, self.reader.cutter.settings.most_steps)
+            places = steps_to_read(excerpt, logits, self.reader.cutter.settings)
         states, tokens = self.reader.read(excerpt, places, walking=question == "is_error")
-        return view, self.head.logits(view, [excerpt.start + place for place in places], states), tokens
+        read = [excerpt.start + place for place in places]
+        return view, logits + self.head.text_logits(view, read, states), tokens
 
     def which_step(self, excerpt: Excerpt) -> Choice:
         view, logits, tokens = self._score("which_step", excerpt)
@@ -186,8 +189,7 @@ class StepModel(Model):
         found: dict[str, Model] = {}
         if self.name == "classifier" and (signals := self.head.signals_alone()):
             found["evidence"] = StepModel("evidence", signals)
-        # After a start from another adapter, no head was fitted to the frozen backbone.
-        if self.reads_text and self.manifest and self.manifest.losses and not self.manifest.earlier:
+        if self.reads_text and self.manifest and self.manifest.losses and self.manifest.began_frozen:
             frozen = found["frozen_backbone"] = copy(self)
             frozen.name, frozen.frozen = "frozen backbone", True
             frozen.head = self.manifest.heads.get("frozen", self.head)

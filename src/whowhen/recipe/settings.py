@@ -118,6 +118,7 @@ class InputSettings(Section):
     min_step_tokens: Annotated[Count, Field(ge=8)] = 32
     window_tokens: Count = 1024
     most_steps: Count = 130
+    likeliest_steps: Annotated[Count, Field(ge=2)] | None = None
     prompt_tokens: Count = 8000
     show_answer: bool = False
     ask_reason: bool = True

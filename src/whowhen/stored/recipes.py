@@ -22,6 +22,7 @@ RECIPE_DEFAULTS: dict[str, Any] = {
         "min_step_tokens": 32,
         "window_tokens": 1024,
         "most_steps": 130,
+        "likeliest_steps": None,
         "prompt_tokens": 8000,
         "show_answer": False,
         "ask_reason": True,

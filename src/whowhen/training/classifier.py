@@ -1,4 +1,4 @@
-"""Train one step classifier: read the examples with the frozen backbone, fit the head, then train LoRA."""
+"""Train a step classifier: fit the head, correct it with what the frozen backbone reads, then train LoRA."""
 
 import logging
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from whowhen.models.backbone.base_model import add_lora, fingerprint, load_token
 from whowhen.models.backbone.decoder import Backbone
 from whowhen.models.backbone.zero3 import in_step
 from whowhen.models.budget import Cutter
-from whowhen.models.head import Head, Term, Weights
+from whowhen.models.head import Head, Term, Vector, Weights
 from whowhen.models.manifest import Manifest, adapter_hash, read_manifest, stored_recipe
 from whowhen.models.step_reader import load_backbone, load_tuned_backbone
 from whowhen.recipe.hardware import shards_weights
@@ -22,13 +22,14 @@ from whowhen.runtime import ranks
 from whowhen.runtime.progress import progress
 from whowhen.training.calibration import calibrated
 from whowhen.training.examples import StepExample, TrainingData
-from whowhen.training.head_fit import Fitted, Reading, fit_head, fit_ranker
+from whowhen.training.head_fit import Fitted, fit_head, fit_ranker, fit_text
 from whowhen.training.job import Training
 from whowhen.training.lessons import Lesson, lessons_of
 from whowhen.training.losses import Correction, LogExample, classifier_loss
 from whowhen.training.record import manifest_for, with_history
 from whowhen.training.supervised import train_supervised
 from whowhen.training.targets import balanced_counts, natural_places
+from whowhen.training.term_fit import Reading
 
 logger = logging.getLogger(__name__)
 
@@ -71,11 +72,13 @@ def _starting_point(training: Training) -> tuple[Backbone, Head | None]:
     return load_backbone(recipe, training.states), head.without_text() if head else None
 
 
-def _lessons_in_use(head: Head, log: Trajectory, questions: Sequence[QuestionKind]) -> list[Lesson]:
-    """Return the lessons of a log that the head was not fitted to, with the views that it would get."""
-    excerpt = Excerpt.of(log)
-    view = head.view("which_step", excerpt, head.systems_of(excerpt))
-    return lessons_of(log, questions, view.systems, view.usual_calls)
+def _lessons_in_use(
+    head: Head, log: Trajectory, questions: Sequence[QuestionKind]
+) -> list[tuple[Lesson, Vector]]:
+    """Return the lessons of a log that the head was not fitted to, each with its logits without text."""
+    systems = head.systems_of(Excerpt.of(log))
+    lessons = lessons_of(log, questions, systems, head.usual_calls(systems))
+    return [(lesson, head.logits_without_text(lesson.view)) for lesson in lessons]
 
 
 def _recalibrate(head: Head, backbone: Backbone, examples: Sequence[StepExample]) -> None:
@@ -86,7 +89,7 @@ def _recalibrate(head: Head, backbone: Backbone, examples: Sequence[StepExample]
     answered = [
         (lesson.view, head.logits(lesson.view, reading.steps, reading.states), label_of(example.log).step)
         for example, reading in zip(examples, _read(backbone, examples), strict=True)
-        for lesson in _lessons_in_use(head, example.log, ["which_step", "is_error"])
+        for lesson, _ in _lessons_in_use(head, example.log, ["which_step", "is_error"])
     ]
     for term in head.terms:
         for question, weights in term.weights.items():
@@ -101,27 +104,34 @@ def _recalibrate(head: Head, backbone: Backbone, examples: Sequence[StepExample]
                 )
 
 
+def _lora_examples(
+    fitted: Fitted,
+    examples: Sequence[StepExample],
+    readings: Sequence[Reading],
+    questions: Sequence[QuestionKind],
+) -> list[LogExample]:
+    """Start each log at its held-out logits. The head's own would leave LoRA too little to learn."""
+    counts, held_out = balanced_counts([example.log for example in examples]), fitted.held_out(questions)
+    made = []
+    for place, (example, reading) in enumerate(zip(examples, readings, strict=True)):
+        lessons = [
+            (lesson, logits - fitted.head.text_logits(lesson.view, reading.steps, reading.states))
+            for lesson, logits in held_out[place]
+        ]
+        made.append(LogExample(example.windows, example.read, lessons, fitted.head, counts[place]))
+    return made
+
+
 def _train_lora(
     training: Training,
     backbone: Backbone,
     manifest: Manifest,
     fitted: Fitted,
-    examples: Sequence[StepExample],
+    learnt: Sequence[LogExample],
     aside: Sequence[StepExample],
 ) -> None:
     recipe, head, model, correction = training.recipe, fitted.head, backbone.lora, None
     assert model is not None
-    counts = balanced_counts([example.log for example in examples])
-    learnt = [
-        LogExample(
-            example.windows,
-            example.read,
-            [own for own in lessons if own.view.question in recipe.head.questions],
-            head,
-            count,
-        )
-        for example, lessons, count in zip(examples, fitted.lessons, counts, strict=True)
-    ]
     validation = [
         LogExample(own.windows, own.read, _lessons_in_use(head, own.log, recipe.head.questions), head, 1.0)
         for own in aside
@@ -150,16 +160,17 @@ def train_classifier(training: Training, data: TrainingData) -> tuple[Manifest, 
     recipe, seed = training.recipe, training.seed
     learnt, aside = data.split(recipe.training.validation_share, seed)
     cutter = Cutter(load_tokenizer(recipe), recipe.input)
-    examples, validation = learnt.step_examples(cutter), aside.step_examples(cutter)
-    backbone, start_head = _starting_point(training)
+    backbone, start = _starting_point(training)
+
+    logger.info("Fitting the head on %d logs", len(learnt.logs))
+    cheap = ranks.on_first(lambda: fit_head(learnt.logs, data.successes, recipe.head, seed, start))
+    ranker = ranks.on_first(lambda: fit_ranker(learnt.logs, recipe.head, seed))
+    examples = learnt.step_examples(cutter, cheap.questions["which_step"].logits)
+    in_use = [_lessons_in_use(cheap.head, log, ["which_step"]) for log in aside.logs]
+    validation = aside.step_examples(cutter, [logits for ((_, logits),) in in_use])
     readings = _read(backbone, [*examples, *validation])[: len(examples)]
+    fitted = ranks.on_first(lambda: fit_text(cheap, readings))
 
-    def fit() -> tuple[Fitted, Head]:
-        logger.info("Fitting the head on %d logs", len(learnt.logs))
-        fitted = fit_head(learnt.logs, data.successes, readings, recipe.head, seed, start_head)
-        return fitted, fit_ranker(learnt.logs, recipe.head, seed)
-
-    fitted, ranker = ranks.on_first(fit)
     heads = {"model": fitted.head, "ranker": ranker}
     manifest = manifest_for(recipe, data.logs, seed, backbone.fingerprint, heads, fitted.chosen)
     manifest.validation_logs = len(aside.logs)
@@ -172,6 +183,7 @@ def train_classifier(training: Training, data: TrainingData) -> tuple[Manifest, 
     # A fixed head that found nothing in the text would give LoRA no gradient.
     uses_text = any(weights.any() for weights in fitted.head.text_weights)
     if recipe.training.num_train_epochs and (uses_text or recipe.head.learning_rate):
-        _train_lora(training, backbone, manifest, fitted, examples, validation)
+        lora_examples = _lora_examples(fitted, examples, readings, recipe.head.questions)
+        _train_lora(training, backbone, manifest, fitted, lora_examples, validation)
     assert backbone.lora is not None
     return manifest, backbone.lora

@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from whowhen.data.corpus import task_count
 from whowhen.data.folds import assign_folds
 from whowhen.errors import InputError
 from whowhen.models.budget import Cutter
 from whowhen.models.chat.prompts import Messages, Question, TooLong, prompt_for
 from whowhen.models.chat.templates import markup
-from whowhen.models.step_model import steps_to_read
+from whowhen.models.head import Vector
+from whowhen.models.step_model import evidence_scores, steps_to_read
 from whowhen.recipe.settings import QUESTIONS, QuestionKind, Recipe
 from whowhen.records import Excerpt, Trajectory, Window, digest, label_of
 from whowhen.runtime.progress import progress
@@ -99,6 +102,10 @@ def chat_rows(
     return rows
 
 
+def _prepared_windows(row: Row, read: Sequence[int], cutter: Cutter) -> list[Window]:
+    return cutter.arranged(row["task"], lambda number: cutter.encode(row["steps"][number]), read)
+
+
 @dataclass(frozen=True)
 class StepExample:
     log: Trajectory
@@ -130,12 +137,15 @@ class TrainingData:
     # By log id, the rows of a prepared folder. Any other log's are made when they are needed.
     prepared: Mapping[str, list[Row]] = field(default_factory=dict)
 
-    def step_examples(self, cutter: Cutter) -> list[StepExample]:
+    def step_examples(self, cutter: Cutter, logits: Sequence[Vector] = ()) -> list[StepExample]:
+        """`logits` are each log's without a language model. To only count tokens, leave them out."""
         examples = []
-        for log in progress("Making examples", self.logs):
-            (row,) = self.prepared.get(log.id) or [step_row(log, cutter)]
-            read = steps_to_read(Excerpt.of(log), cutter.settings.most_steps)
-            windows = cutter.packed(row["task"], [cutter.encode(row["steps"][number]) for number in read])
+        for place, log in enumerate(progress("Making examples", self.logs)):
+            (row,) = self.prepared.get(log.id) or [None]
+            excerpt = Excerpt.of(log, cutter.settings.show_answer)
+            suspicion = logits[place] if logits else np.array(evidence_scores(excerpt))
+            read = steps_to_read(Excerpt.of(log), suspicion, cutter.settings)
+            windows = _prepared_windows(row, read, cutter) if row else cutter.windows(excerpt, read)
             examples.append(StepExample(log, read, windows))
         return examples
 

@@ -14,7 +14,7 @@ def train_head_alone(training: Training, data: TrainingData) -> Manifest:
     start = before.heads["model"].without_text() if before and "model" in before.heads else None
     if before and start and not data.logs:  # the first point of a learning curve
         return before.model_copy(update={"heads": {"model": start, "ranker": before.heads["ranker"]}})
-    fitted = fit_head(data.logs, data.successes, None, recipe.head, seed, start)
+    fitted = fit_head(data.logs, data.successes, recipe.head, seed, start)
     heads = {"model": fitted.head, "ranker": fit_ranker(data.logs, recipe.head, seed)}
     manifest = manifest_for(recipe, data.logs, seed, NO_BASE, heads, fitted.chosen)
     if training.start and before:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.sparse import csr_array, vstack
 from scipy.special import expit
@@ -19,9 +20,12 @@ from whowhen.training.targets import Target, natural_places
 Split = tuple[list[int], list[int]]  # the places of the logs to train on, and of those held out
 
 
-def _product(rows: Matrix, marks: csr_array | None, weights: Vector) -> Vector:
-    logits = (rows @ weights[: rows.shape[1]].astype(np.float32)).astype(np.float64)
-    return logits if marks is None else np.asarray(logits + marks @ weights[rows.shape[1] :])
+def _product(rows: Matrix, weights: Vector) -> Vector:
+    return np.asarray(rows @ weights[: rows.shape[1]].astype(np.float32), np.float64)
+
+
+def _of_marks(marks: csr_array | None, weights: Vector) -> Vector | float:
+    return 0.0 if marks is None else np.asarray(marks @ weights[len(weights) - marks.shape[1] :])
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,12 @@ class Case:
     offset: Vector  # the logits that the weights correct
     marks: csr_array | None = None  # more columns after those of `rows`, which are nearly all 0
 
+    @cached_property
+    def filled(self) -> NDArray[np.bool_]:
+        return np.asarray(self.rows.any(axis=1))
+
     def logits(self, weights: Vector) -> Vector:
-        return _product(self.rows, self.marks, weights) + self.offset
+        return _product(self.rows, weights) + _of_marks(self.marks, weights) + self.offset
 
 
 def cases_of(cases: Sequence[Case], places: Sequence[int]) -> list[Case]:
@@ -51,7 +59,9 @@ class Problem:
         """In a `walk` each step is a yes or a no of its own. Otherwise one softmax spans a case's steps."""
         self.walk = walk
         self.sizes = np.array([len(case.rows) for case in cases])
-        self.rows = np.concatenate([case.rows for case in cases])
+        # Most steps are not read, so most rows of text are all 0. Leaving them out saves most of the time.
+        self.filled = np.concatenate([case.filled for case in cases])
+        self.rows = np.concatenate([case.rows[case.filled] for case in cases])
         self.marks = None if cases[0].marks is None else vstack([case.marks for case in cases], "csr")
         self.offsets = np.concatenate([case.offset for case in cases])
         self.shares = np.concatenate([case.target.shares for case in cases])
@@ -63,7 +73,8 @@ class Problem:
         return np.asarray(logits - np.repeat(np.logaddexp.reduceat(logits, self.starts), self.sizes))
 
     def loss(self, weights: Vector) -> tuple[float, Vector]:
-        logits = _product(self.rows, self.marks, weights) + self.offsets
+        logits = self.offsets + _of_marks(self.marks, weights)
+        logits[self.filled] += _product(self.rows, weights)
         if self.walk:
             losses, slope = np.logaddexp(0, logits) - self.shares * logits, expit(logits) - self.shares
         else:
@@ -75,14 +86,14 @@ class Problem:
                 constant = np.where(self.any_of, posterior, 0)
             losses, slope = shares * (constant - likelihood), np.exp(likelihood) - shares
         counts = np.repeat(self.counts, self.sizes)
-        gradient = ((slope * counts).astype(np.float32) @ self.rows).astype(np.float64)
+        gradient = ((slope * counts)[self.filled].astype(np.float32) @ self.rows).astype(np.float64)
         if self.marks is not None:
             gradient = np.append(gradient, (slope * counts) @ self.marks)
         return float(losses @ counts), gradient
 
     @cached_property
     def _mean_squares(self) -> Vector:
-        squares = np.square(self.rows).mean(axis=0)
+        squares = np.square(self.rows).sum(axis=0) / len(self.filled)
         return np.asarray(squares if self.marks is None else np.append(squares, self.marks.mean(axis=0)))
 
     def solve(self, penalty: Vector, start: Vector | None = None, prior: float | None = None) -> Vector:

@@ -13,7 +13,7 @@ from whowhen.models.backbone.packing import positions
 from whowhen.models.budget import Cutter
 from whowhen.models.chat.prompts import prompt_ids
 from whowhen.models.chat.templates import markup
-from whowhen.models.head import Head
+from whowhen.models.head import Head, Vector
 from whowhen.recipe.settings import QUESTIONS
 from whowhen.records import Window
 from whowhen.training.examples import ChatExample, reason_of
@@ -21,7 +21,7 @@ from whowhen.training.lessons import Lesson
 
 
 class LogExample:
-    """One log's lessons. The head is held fixed, so only the states in each logit can change."""
+    """One log's lessons, each with the part of its logits that training can't change."""
 
     targets = 1
 
@@ -29,24 +29,19 @@ class LogExample:
         self,
         windows: Sequence[Window],
         read: Sequence[int],
-        lessons: Sequence[Lesson],
+        lessons: Sequence[tuple[Lesson, Vector]],
         head: Head,
         weight: float,
     ) -> None:
         self.windows, self.weight = windows, weight
         self.tokens = sum(len(window.ids) for window in windows)
         self._lessons = [
-            (
-                lesson,
-                head.logits_without_text(lesson.view),
-                lesson.view.centring(read),
-                head.text_weight(lesson.view),
-            )
-            for lesson in lessons
+            (lesson, fixed, lesson.view.centring(read), head.text_weight(lesson.view))
+            for lesson, fixed in lessons
         ]
 
     def loss(self, states: Tensor, corrections: Tensor) -> Tensor:
-        """Return the mean of the three questions' losses, as `head_fit` defines them."""
+        """Return the mean of the three questions' losses, as `linear` defines them."""
         losses = []
         for lesson, fixed, centring, text_weight in self._lessons:
             of_text = corrections[:, QUESTIONS.index(lesson.view.question)]

@@ -1,7 +1,8 @@
 """What a head remembers of each agent system: how to recognise its runs, and how its successes call tools."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from whowhen.records import Excerpt, Trajectory
 
 _FAMILIAR_SHARE = 0.95
 _MARGIN = 0.75  # runs of one system are far more alike than those of two, so the limit can be generous
+_TOLD_APART = 0.9  # of each subset's runs; two subsets that are more alike may be of one system
 _LONGEST_OPENING = 30  # steps
 _LEAST_SUCCESSES = 10  # with fewer, any order of calls looks unusual
 
@@ -26,39 +28,60 @@ def _limit(likeness: Sequence[float]) -> float:
     return round(_MARGIN * float(np.quantile(likeness, 1 - _FAMILIAR_SHARE, method="lower")), 3)
 
 
-def profile_of(logs: Sequence[Trajectory]) -> Profile:
-    """Return a profile whose limits nearly all of these runs meet when their tasks are left out."""
+def _profile(logs: Sequence[Trajectory]) -> tuple[Profile, list[float]]:
+    """Return a profile, and each run's likeness to it when its task is left out. Nearly all fit it."""
     groups = task_groups(logs)
     runs = [(groups[log.task_id], traits(log.steps)) for log in logs]
     tasks, without = sorted(set(groups.values())), dict[str, Profile]()
     for fold in range(min(len(tasks), 5)):
         held = set(tasks[fold::5])
         without |= dict.fromkeys(held, Profile.of([run for run in runs if run[0] not in held] or runs))
-    profile = Profile.of(runs)
-    profile.limit = _limit([without[task].likeness(own) for task, own in runs])
+    profile, likeness = Profile.of(runs), [without[task].likeness(own) for task, own in runs]
+    profile.limit = _limit(likeness)
     for steps in range(1, _LONGEST_OPENING + 1):
         limit = _limit([without[groups[log.task_id]].likeness(traits(log.steps[:steps])) for log in logs])
         if limit >= profile.limit:
             break
         profile.opening_limits.append(limit)
-    return profile
+    return profile, likeness
 
 
-def learn_system(
-    logs: Sequence[Trajectory], successes: Sequence[Trajectory]
-) -> tuple[System, list[frozenset[str]]]:
-    """Return the system of one subset's logs, and the usual calls to train each log with.
+def _tasks_by_call(successes: Sequence[Trajectory], groups: Mapping[str, str]) -> dict[str, set[str]]:
+    """Return each order of two calls that these runs have, with the tasks that have it."""
+    tasks = defaultdict(set)
+    if len(successes) >= _LEAST_SUCCESSES:
+        for run in successes:
+            for _, order in Facts(Excerpt.of(run)).call_orders():
+                tasks[order].add(groups[run.task_id])
+    return tasks
+
+
+def learn_systems(
+    subsets: Mapping[int, Sequence[Trajectory]], successes: Sequence[Trajectory]
+) -> tuple[list[System], dict[str, frozenset[str]]]:
+    """Return a system for each subset, whose key is its place in the head, and each log's usual calls by id.
 
     Those leave out the successes of the log's own task, because a new run's task is new too.
     """
-    own = [run for run in successes if run.subset == logs[0].subset]
-    groups, tasks_with = task_groups([*logs, *own]), defaultdict(set)
-    if len(own) >= _LEAST_SUCCESSES:
-        for run in own:
-            for _, order in Facts(Excerpt.of(run)).call_orders():
-                tasks_with[order].add(groups[run.task_id])
-    of_others = [
-        frozenset(order for order, tasks in tasks_with.items() if tasks != {groups[log.task_id]})
-        for log in logs
-    ]
-    return System(profile=profile_of(logs), usual_calls=sorted(tasks_with)), of_others
+    systems, likeness, calls = {}, {}, {}
+    for place, logs in subsets.items():
+        own = [run for run in successes if run.subset == logs[0].subset]
+        groups = task_groups([*logs, *own])
+        tasks_with = _tasks_by_call(own, groups)
+        for log in logs:
+            own_task = {groups[log.task_id]}
+            calls[log.id] = frozenset(order for order, tasks in tasks_with.items() if tasks != own_task)
+        profile, likeness[place] = _profile(logs)
+        systems[place] = System(profile=profile, usual_calls=sorted(tasks_with))
+
+    found = {place: [traits(log.steps) for log in logs] for place, logs in subsets.items()}
+
+    def told_from(place: int, other: int) -> bool:
+        theirs = [systems[other].profile.likeness(own) for own in found[place]]
+        return bool(np.greater(likeness[place], theirs).mean() >= _TOLD_APART)
+
+    for first, second in combinations(systems, 2):
+        if told_from(first, second) and told_from(second, first):
+            systems[first].rivals.append(second)
+            systems[second].rivals.append(first)
+    return list(systems.values()), calls

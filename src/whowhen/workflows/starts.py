@@ -47,6 +47,9 @@ def started(recipe: Recipe, name: str, start_name: AdapterName | None) -> tuple[
         return recipe, start  # the signals' weights carry over to any base
     settings = recipe.model_dump() | stored.model_dump(include={"model", "revision", "lora"})
     settings["head"]["layers"] = stored.head.layers
+    if bool(recipe.input.likeliest_steps) != bool(stored.input.likeliest_steps):
+        # Its weights on text hold only for its own way of reading.
+        settings["input"]["likeliest_steps"] = stored.input.likeliest_steps
     return check_recipe(settings, f"{name}, with the layers of {start_name}"), start
 
 

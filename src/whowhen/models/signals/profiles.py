@@ -46,10 +46,6 @@ class Profile(BaseModel):
         total = sum(share**2 for share in self.shares.values())
         return sum(share**2 for trait, share in self.shares.items() if trait in own) / total if total else 0.0
 
-    def fits(self, own: set[str]) -> bool:
-        return self.likeness(own) >= self.limit
-
-    def fits_opening(self, own: set[str], steps: int) -> bool:
-        """Whether a run's first steps fit. They can't yet have all the traits of a whole run."""
-        limit = self.opening_limits[steps - 1] if steps <= len(self.opening_limits) else self.limit
-        return self.likeness(own) >= limit
+    def opening_limit(self, steps: int) -> float:
+        """Return the limit for a run's first steps, which can't yet have all the traits of a whole run."""
+        return self.opening_limits[steps - 1] if steps <= len(self.opening_limits) else self.limit
