@@ -46,7 +46,7 @@ def percent(share: float) -> float:
 def specialist(logs: Sequence[Trajectory], start: Head) -> StepModel:
     """A run in which the teacher found nothing wrong was paid for, but teaches nothing."""
     taught = sorted((log for log in logs if log.label), key=lambda log: log.id)
-    return StepModel("specialist", fit_head(taught, [], None, SETTINGS, 0, start).head)
+    return StepModel("specialist", fit_head(taught, [], SETTINGS, 0, start).head)
 
 
 def orders(pool: Sequence[Trajectory], sureness: dict[str, float], seed: int) -> dict[str, list[Trajectory]]:

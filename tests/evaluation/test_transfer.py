@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import manifest, marked_records, plain_log, read_rows, whowhen, write_rows
 
 import whowhen as package
-from whowhen.data.corpus import data_hash
+from whowhen.data.corpus import data_hash, of_marked_tasks
 from whowhen.data.folds import assign_folds
 
 QUICK = ("training.num_train_epochs=0", "protocol.strategies=all_at_once")
@@ -79,8 +79,11 @@ def test_a_learning_curve_tests_only_the_tasks_that_each_draw_left(recipe, data,
         for draw in (0, 1):
             own = {r["id"]: r["step"] for r in rows if (r["label_budget"], r["seed"]) == (budget, draw)}
             stored = manifest(out / "folds" / f"labels-{budget}-draw-{draw}" / "adapter")
-            assert stored["data_hash"] == data_hash(log for log in logs if log.id not in own)
-            assert (stored["logs"], len(own)) == (budget, 24 - budget)
+            assert {log.id for log in of_marked_tasks(logs, stored["task_marks"])} == {
+                log.id for log in logs if log.id not in own
+            }
+            # One run of each task comes first, and a third of the 12 tasks are left for last.
+            assert (stored["logs"], len(own)) == (budget, {4: 16, 12: 8}[budget])
             for log in (log for log in logs if log.id in own and budget == 4):
                 hits.setdefault(log.id, []).append(own[log.id] == log.label.step)
     assert {len(own) for own in hits.values()} == {1, 2}
@@ -91,7 +94,7 @@ def test_a_learning_curve_tests_only_the_tasks_that_each_draw_left(recipe, data,
     assert rescored.out == table and "no prediction" not in rescored.err
     page = whowhen("report", f"mine={out}", "--data", data, "--out", tmp_path / "report").ok().out
     assert "4 labels |" in page and "| mine over it" in page
-    for labels, cause in ((24, "no task to test on"), (2, "Raise protocol.labels")):
+    for labels, cause in ((24, "no task to test on"), (1, "Raise protocol.labels")):
         whowhen("run", recipe, "--data", data, "--dry-run", f"protocol.labels={labels}").refused(cause)
 
 

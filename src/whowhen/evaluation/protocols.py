@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+from whowhen.data.choosing import labelling_order
 from whowhen.data.corpus import Corpus, natural, task_count, task_groups
-from whowhen.data.folds import folds_of
+from whowhen.data.folds import assign_folds, folds_of
 from whowhen.errors import InputError, listed
 from whowhen.recipe.settings import ProtocolSettings
-from whowhen.records import Trajectory, digest, same_agent, system_of
+from whowhen.records import Trajectory, same_agent, system_of
 
 Splits = dict[int, dict[str, int]]  # seed, task id, fold
 
@@ -117,6 +118,17 @@ def _transfer(source: str, logs: Sequence[Trajectory], settings: ProtocolSetting
         yield Round(f"seed-{seed}-fold-{fold}", title, training, tested, seed, seed, fold)
 
 
+def _drawing_order(logs: Sequence[Trajectory], count: int, draw: int) -> list[Trajectory]:
+    """Return the runs in the order in which a user would label them, but one fold's tasks last.
+
+    That keeps tasks to test on, and every `count` draws test every task.
+    """
+    folds, last = assign_folds(logs, count, draw // count), draw % count
+    groups = task_groups(logs)
+    kept = sorted((log for log in logs if folds[log.task_id] == last), key=lambda log: groups[log.task_id])
+    return labelling_order([log for log in logs if folds[log.task_id] != last], draw) + kept
+
+
 def _learning_curve(
     source: str, logs: Sequence[Trajectory], settings: ProtocolSettings, started: bool
 ) -> Iterator[Round]:
@@ -125,7 +137,7 @@ def _learning_curve(
     counted = {log.id for log in real}
     for budget in settings.labels or ():
         for draw in range(settings.draws if budget else 1):
-            drawn = sorted(real, key=lambda log: digest(f"{draw} {groups[log.task_id]}"))[:budget]
+            drawn = _drawing_order(real, settings.folds, draw)[:budget]
             unseen = {groups[log.task_id] for log in real} - {groups[log.task_id] for log in drawn}
             if not unseen:
                 raise InputError(
