@@ -141,11 +141,11 @@ class TrainingData:
         """`logits` are each log's without a language model. To only count tokens, leave them out."""
         examples = []
         for place, log in enumerate(progress("Making examples", self.logs)):
-            (row,) = self.prepared.get(log.id) or [None]
+            rows = self.prepared.get(log.id)
             excerpt = Excerpt.of(log, cutter.settings.show_answer)
             suspicion = logits[place] if logits else np.array(evidence_scores(excerpt))
             read = steps_to_read(Excerpt.of(log), suspicion, cutter.settings)
-            windows = _prepared_windows(row, read, cutter) if row else cutter.windows(excerpt, read)
+            windows = _prepared_windows(rows[0], read, cutter) if rows else cutter.windows(excerpt, read)
             examples.append(StepExample(log, read, windows))
         return examples
 

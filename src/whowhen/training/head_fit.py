@@ -4,6 +4,7 @@
 which steps the language model should read. `fit_text` then corrects those scores with what was read.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -23,12 +24,15 @@ from whowhen.training.systems import learn_systems, places_by_subset
 from whowhen.training.targets import is_taught, natural_places
 from whowhen.training.term_fit import QuestionFit, Reading
 
+_SAMPLE = 30  # logs of each subset
+
 
 @dataclass
 class Fitted:
     head: Head
     start: Head | None
     questions: dict[QuestionKind, QuestionFit]
+    places: dict[QuestionKind, list[int]]  # of the logs that each question is fitted to
     experts: list[tuple[list[int], Term]]  # the new ones, each with the places of its logs
     scale: Matrix | None = (
         None  # each state's deviation, by which it is divided so that one penalty suits all
@@ -48,13 +52,17 @@ class Fitted:
         return found
 
 
-def _common_surroundings(logs: Sequence[Trajectory], lessons: Sequence[Sequence[Lesson]]) -> list[str]:
+def _common_surroundings(lessons: Sequence[tuple[Trajectory, Lesson]]) -> list[str]:
     """Return the features that several tasks have. A rarer one could only memorise its logs."""
     tasks = defaultdict(set)
-    for log, own in zip(logs, lessons, strict=True):
-        for feature in {feature for lesson in own for row in lesson.view.surroundings for feature in row}:
+    for log, lesson in lessons:
+        for feature in {feature for row in lesson.view.surroundings for feature in row}:
             tasks[feature].add(log.task_id)
     return sorted(feature for feature, seen_in in tasks.items() if len(seen_in) >= MIN_TASKS)
+
+
+def _spread(places: list[int], most: int) -> list[int]:
+    return places[:: math.ceil(len(places) / most)]
 
 
 def _lessons(
@@ -62,11 +70,11 @@ def _lessons(
     log: Trajectory,
     own_system: int,
     own_calls: frozenset[str],
-    questions: Collection[QuestionKind],
+    question: QuestionKind,
 ) -> list[Lesson]:
     """Return a training log's lessons. As in use, it gets the usual calls of every system that it fits."""
     systems = head.systems_of(Excerpt.of(log))
-    lessons = lessons_of(log, questions, systems, own_calls | head.usual_calls(systems - {own_system}))
+    lessons = lessons_of(log, [question], systems, own_calls | head.usual_calls(systems - {own_system}))
     for lesson in lessons:
         lesson.view.release()
     return lessons
@@ -86,10 +94,18 @@ def fit_head(
     systems, calls = learn_systems(own_logs, successes)
     head.systems += systems
 
-    # The choice of steps to read needs which_step. A new head answers all three, whichever its experts learn.
-    kinds = [kind for kind in QUESTIONS if not start or kind in ("which_step", *settings.questions)]
+    # The choice of steps to read needs which_step. A new head must also answer the questions that it was not
+    # asked to learn, and a sample of the logs is enough for that.
+    learnt = [kind for kind in QUESTIONS if kind in ("which_step", *settings.questions)]
+    places_of = {kind: list(range(len(logs))) for kind in learnt}
+    if not start:
+        sample = [place for places in subsets.values() for place in _spread(places, _SAMPLE)]
+        places_of |= {kind: sample for kind in QUESTIONS if kind not in learnt}
     system_at = {place: number for number, places in subsets.items() for place in places}
-    lessons = [_lessons(head, log, system_at[at], calls[log.id], kinds) for at, log in enumerate(logs)]
+    lessons = {
+        kind: [_lessons(head, logs[at], system_at[at], calls[logs[at].id], kind) for at in places]
+        for kind, places in places_of.items()
+    }
 
     checkable = set(natural_places(logs))
     if start:  # A specialist is nothing but its experts, so a teacher's labels must do for one.
@@ -97,11 +113,15 @@ def fit_head(
     experts = []
     for number, places in subsets.items():
         if task_count([logs[place] for place in places if place in checkable]) > 1:
-            features = _common_surroundings(own_logs[number], [lessons[place] for place in places])
+            own = [(logs[at], lesson) for kind in learnt for at in places for lesson in lessons[kind][at]]
+            features = _common_surroundings(own)
             term = Term(system=number, speakers=common_speakers(own_logs[number]), surroundings=features)
             experts.append((places, term))
 
-    questions = {kind: QuestionFit(kind, logs, lessons, settings, seed) for kind in kinds}
+    questions = {
+        kind: QuestionFit(kind, [logs[place] for place in places], lessons[kind], settings, seed)
+        for kind, places in places_of.items()
+    }
     # numpy and scipy each bring a BLAS, and their idle threads would fight for the cores.
     with threadpool_limits(1, "blas"):
         for kind, fit in questions.items():
@@ -113,7 +133,7 @@ def fit_head(
                 for places, term in experts:
                     fit.expert(places, term)
     head.terms += [term for _, term in experts]
-    return Fitted(head, start, questions, experts)
+    return Fitted(head, start, questions, places_of, experts)
 
 
 def fit_text(fitted: Fitted, readings: Sequence[Reading]) -> Fitted:
@@ -122,7 +142,7 @@ def fit_text(fitted: Fitted, readings: Sequence[Reading]) -> Fitted:
     fitted.scale = np.concatenate([reading.states for reading in readings]).std(axis=0).clip(min=1e-6)
     with threadpool_limits(1, "blas"):
         for kind, fit in fitted.questions.items():
-            fit.take_readings(readings, fitted.scale, start)
+            fit.take_readings([readings[place] for place in fitted.places[kind]], fitted.scale, start)
             if not start:
                 shared.weights[kind] = fit.shared_text()
             for places, term in fitted.experts:

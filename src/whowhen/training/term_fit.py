@@ -220,7 +220,7 @@ class QuestionFit:
         fit = fit_linear(cases, splits, penalties, self.walk)
         if not fit.helps:
             return None
-        weights_for = {}
+        weights_for: dict[int, Vector] = {}
         for (_, held), weights in zip(splits, fit.inner_weights, strict=True):
             weights_for |= dict.fromkeys(held, weights)
         for index, case in zip(rows, cases, strict=True):
