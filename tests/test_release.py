@@ -13,10 +13,10 @@ from whowhen.runtime.bundled import GENERAL
 from whowhen.stored.recipes import restore_recipe
 
 SCORES = [
-    ("short", "all_at_once", {0: 0.0678, 3: 0.1564, 4: 0.129, 8: 0.0723}),
-    ("short", "step_by_step", {0: 0.1, 1: 0.0, 2: 0.0}),
-    ("short", "binary_search", {0: 0.0889, 5: 0.0996, 7: 0.2375}),
-    ("long", "all_at_once", {3: 0.078, 11: 0.0486, 18: 0.0452, 24: 0.0753}),
+    ("short", "all_at_once", {1: 0.1846, 2: 0.1302, 3: 0.1469, 5: 0.1708}),
+    ("short", "step_by_step", {1: 0.176, 3: 0.2181, 4: 0.1704, 5: 0.2319}),
+    ("short", "binary_search", {5: 0.1572, 6: 0.2016, 7: 0.0977, 8: 0.0977}),
+    ("long", "all_at_once", {1: 0.0922, 2: 0.0599, 3: 0.0799, 5: 0.0841}),
 ]
 
 
@@ -41,7 +41,7 @@ def test_general_comes_from_its_recipe_and_never_saw_the_set_without_a_licence()
         "agent-error-bench",
         "tau-retail",
     }
-    assert (manifest["logs"], manifest["model_labelled_logs"]) == (184 + 48 + 29 + 116, 116)
+    assert (manifest["logs"], manifest["model_labelled_logs"]) == (184 + 48 + 29 + 116 + 1468, 116 + 1468)
 
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):
@@ -52,4 +52,4 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     code = "from whowhen.recipe.yaml_files import *; print(RECIPES, load_recipe('quickstart').data)"
     assert python("-c", code, **elsewhere).ok().out == f"{tmp_path}/site/whowhen/_bundled/configs sample\n"
     (row,) = new_process("attribute", "sample", "--id", "sample/pricing-00-0", "--json", **elsewhere).rows()
-    assert set(row["suspects"][:2]) == {3, 5}
+    assert set(row["suspects"][:2]) == {1, 5}
