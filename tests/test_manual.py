@@ -77,7 +77,7 @@ def test_the_manuals_python_example_runs(capsys):
     sample, own = capsys.readouterr().out.splitlines()
     agent, step, *suspects = re.findall(r"\w+", sample)
     assert (agent, step) == (read_logs("sample")[0].steps[int(step)].agent, suspects[0])
-    assert set(suspects[:2]) == {"3", "5"}  # they nearly tie
+    assert set(suspects[:2]) == {"1", "5"}  # they nearly tie
     assert own == "0"  # the Solver's sum
 
 

@@ -67,10 +67,13 @@ class Problem:
         self.shares = np.concatenate([case.target.shares for case in cases])
         self.starts = self.sizes.cumsum() - self.sizes
         self.counts = np.array([case.count for case in cases])
+        self.row_counts = np.repeat(self.counts, self.sizes)
         self.any_of = np.repeat([case.target.any_of for case in cases], self.sizes)
 
     def _log_softmax(self, logits: Vector) -> Vector:
-        return np.asarray(logits - np.repeat(np.logaddexp.reduceat(logits, self.starts), self.sizes))
+        shifted = logits - np.repeat(np.maximum.reduceat(logits, self.starts), self.sizes)
+        totals = np.add.reduceat(np.exp(shifted), self.starts)
+        return np.asarray(shifted - np.repeat(np.log(totals), self.sizes))
 
     def loss(self, weights: Vector) -> tuple[float, Vector]:
         logits = self.offsets + _of_marks(self.marks, weights)
@@ -85,11 +88,11 @@ class Problem:
                 shares = np.where(self.any_of, np.exp(posterior), shares)
                 constant = np.where(self.any_of, posterior, 0)
             losses, slope = shares * (constant - likelihood), np.exp(likelihood) - shares
-        counts = np.repeat(self.counts, self.sizes)
-        gradient = ((slope * counts)[self.filled].astype(np.float32) @ self.rows).astype(np.float64)
+        slope *= self.row_counts
+        gradient = (slope[self.filled].astype(np.float32) @ self.rows).astype(np.float64)
         if self.marks is not None:
-            gradient = np.append(gradient, (slope * counts) @ self.marks)
-        return float(losses @ counts), gradient
+            gradient = np.append(gradient, self.marks.T @ slope)
+        return float(losses @ self.row_counts), gradient
 
     @cached_property
     def _mean_squares(self) -> Vector:
@@ -112,7 +115,7 @@ class Problem:
             jac=True,
             method="L-BFGS-B",
             bounds=None if prior is None else [(0, None)] * len(unit),
-            options={"ftol": 1e-7, "maxiter": 300},
+            options={"ftol": 1e-6, "maxiter": 300},
         )
         return np.asarray(result.x * unit)
 
@@ -171,5 +174,6 @@ def fit_linear(
             inner[index].append(weights)
             losses[index] += validation.loss(weights)[0]
     best = int(losses.argmin())
-    final = Problem(cases, walk).solve(penalties[best], None, prior)
+    start = np.mean(inner[best], axis=0) if splits else None
+    final = Problem(cases, walk).solve(penalties[best], start, prior)
     return Fit(final, best, inner[best], helps=bool(losses[best] < without))

@@ -239,7 +239,9 @@ class QuestionFit:
             for index, lesson in own.items()
         }
         dense = len(NAMES) + column_count(term.speakers)
-        pairs = sorted(product(settings.structure_penalties, settings.surroundings_penalties), reverse=True)
+        # In this order a fit starts near its solution, which depends most on the surroundings' penalty.
+        pairs = list(product(settings.structure_penalties, settings.surroundings_penalties))
+        pairs.sort(key=lambda pair: (-pair[1], -pair[0]))
         vectors = [np.repeat(pair, [dense, len(term.surroundings)]) for pair in pairs]
         chosen = self.chosen[f"expert {term.system}"] = {}
         if fit := self._correction(places, rows, vectors, [_marks(lesson, term) for lesson in own.values()]):
