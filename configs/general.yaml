@@ -23,7 +23,7 @@ input:
 head:
   layers: [6, 9, 12]
   signal_penalties: [100, 300, 1000]
-  text_penalties: [3000, 10000, 30000]
+  text_penalties: [1000, 3000, 10000, 30000]
   structure_penalties: [10, 30]
 
 training:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import whowhen
@@ -41,23 +41,29 @@ def cost(work: Work, logs: Path, specialist: Path) -> dict[str, float]:
     return {"cpu_seconds": round(time.process_time() - started, 2), "megabytes": round(grown / 1024, 1)}
 
 
+def cost_alone(work: Work, logs: Sequence[whowhen.Trajectory], specialist: Path) -> dict[str, float]:
+    whowhen.write_logs(logs, path := Path(mkdtemp(dir=specialist.parent), "logs.jsonl"))
+    # A process from a small server, because a child of this one would inherit its peak of memory.
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+        return {"logs": len(logs)} | pool.submit(cost, work, path, specialist).result()
+
+
 def growth(work: Work, logs: Sequence[whowhen.Trajectory], folders: Sequence[Path]) -> dict[str, Any]:
-    tenth, costs = logs[::10][: len(logs) // 10], []
-    for some, folder in zip((tenth, logs[: 10 * len(tenth)]), folders, strict=True):
-        whowhen.write_logs(some, path := folder.with_name(f"{work.__name__}-{len(some)}.jsonl"))
-        # A process for each, from a small server: a child of this one would inherit its peak of memory.
-        with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
-            costs.append({"logs": len(some)} | pool.submit(cost, work, path, folder).result())
-    small, large = costs
-    return {"costs": costs, "ratios": {key: round(large[key] / max(small[key], 0.01), 1) for key in small}}
+    """Measure a tenth, the whole, and another tenth, because a machine's speed drifts."""
+    logs = logs[: len(logs) // 10 * 10]
+    parts = zip((logs[::10], logs, logs[5::10]), folders, strict=True)
+    before, whole, after = costs = [cost_alone(work, some, folder) for some, folder in parts]
+    ratios = {key: round(2 * whole[key] / max(before[key] + after[key], 0.01), 1) for key in whole}
+    return {"costs": costs, "ratios": ratios}
 
 
 def main(arguments: argparse.Namespace) -> None:
     logs = [log for source in arguments.data for log in whowhen.read_logs(source)]
     with TemporaryDirectory() as scratch:
-        small, large = Path(scratch, "small"), Path(scratch, "large")
-        training = growth(train, [log for log in logs if log.label], [small, large])
-        print(json.dumps({"training": training, "answering": growth(answer, logs, [large, large])}, indent=1))
+        folders = [Path(scratch, name) for name in ("before", "whole", "after")]
+        training = growth(train, [log for log in logs if log.label], folders)
+        answering = growth(answer, logs, [folders[1]] * 3)
+    print(json.dumps({"training": training, "answering": answering}, indent=1))
 
 
 if __name__ == "__main__":

@@ -66,8 +66,7 @@ class Problem:
         self.offsets = np.concatenate([case.offset for case in cases])
         self.shares = np.concatenate([case.target.shares for case in cases])
         self.starts = self.sizes.cumsum() - self.sizes
-        self.counts = np.array([case.count for case in cases])
-        self.row_counts = np.repeat(self.counts, self.sizes)
+        self.counts = np.repeat([case.count for case in cases], self.sizes)
         self.any_of = np.repeat([case.target.any_of for case in cases], self.sizes)
 
     def _log_softmax(self, logits: Vector) -> Vector:
@@ -88,21 +87,16 @@ class Problem:
                 shares = np.where(self.any_of, np.exp(posterior), shares)
                 constant = np.where(self.any_of, posterior, 0)
             losses, slope = shares * (constant - likelihood), np.exp(likelihood) - shares
-        slope *= self.row_counts
+        slope *= self.counts
         gradient = (slope[self.filled].astype(np.float32) @ self.rows).astype(np.float64)
         if self.marks is not None:
             gradient = np.append(gradient, self.marks.T @ slope)
-        return float(losses @ self.row_counts), gradient
-
-    @cached_property
-    def _mean_squares(self) -> Vector:
-        squares = np.square(self.rows).sum(axis=0) / len(self.filled)
-        return np.asarray(squares if self.marks is None else np.append(squares, self.marks.mean(axis=0)))
+        return float(losses @ self.counts), gradient
 
     def solve(self, penalty: Vector, start: Vector | None = None, prior: float | None = None) -> Vector:
         """Return the best weights. The penalty draws them to 0, or to `prior`, and then none is negative."""
-        # Penalties span five orders of magnitude, so each weight is scaled by a guess at its curvature.
-        unit = (penalty + self.counts.sum() * self._mean_squares / 4) ** -0.5
+        # Penalties span five orders of magnitude, so each weight is scaled by its own.
+        unit = penalty**-0.5
 
         def objective(scaled: Vector) -> tuple[float, Vector]:
             weights = scaled * unit
