@@ -3,7 +3,7 @@ from dataclasses import replace
 from support import plain_log
 
 from whowhen.records import Attribution, Label, Step
-from whowhen.reports.text import attribution_text, blame_summary, log_text
+from whowhen.reports.text import _trust, attribution_text, blame_summary, log_text
 
 CODES = "\x1b[2J\x1b]0;title\x07\x9b\r\u202e\u2066"
 
@@ -50,3 +50,10 @@ def test_show_gives_the_runs_facts_and_the_kinds_that_names_dont_tell():
         *("user:", "Clerk:", "Clerk (tool count):"),
         *("Computer_terminal [tool, failed]:", "Ann [user]:", "tool [agent]:"),
     ]
+
+
+def test_the_promise_lists_every_suspect_or_says_that_none_is_ruled_out():
+    log = plain_log(60)
+    answer = Attribution(id="log", strategy="all_at_once", agent="agent 0", step=0, coverage=0.8)
+    assert "48, 49. In 80% of runs" in _trust(log, replace(answer, suspects=tuple(range(50))))[0]
+    assert "can't rule out any step" in _trust(log, replace(answer, suspects=tuple(range(60))))[0]

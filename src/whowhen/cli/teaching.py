@@ -37,7 +37,7 @@ def _print(labelled: labelling.Labelled) -> None:
         for own in labelled.review
     ]
     if rows:
-        print("\nCheck these labels first. To correct one, mark it on the page of `whowhen show --html`:\n")
+        print("\nCheck these labels first. Correct them on the page of `whowhen show LOGS --html FILE`:\n")
         print(markdown(["Run", "Why"], ["Teacher's step", "Our step"], rows))
 
 

@@ -43,8 +43,8 @@ class Corpus:
         if not logs:
             missing = "a labelled step, only an agent" if any(map(only_blames, self.logs)) else "a label"
             raise InputError(
-                f"{self.source}: no log has {missing}. Mark steps on the page of `whowhen show --html` "
-                "and pass its export as --labels, or add `mistake_step`, counted from 0, to each log."
+                f"{self.source}: no log has {missing}. Mark steps on the page of `whowhen show LOGS --html "
+                "FILE` and pass its export as --labels, or add `mistake_step`, counted from 0, to each log."
             )
         for finding in audit(self.logs):
             logger.warning("%s", finding)

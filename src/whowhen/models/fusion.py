@@ -23,7 +23,7 @@ class Weights(BaseModel, frozen=True):
 
 # Those of eval/results/fused, for logs of a system that the model was trained on, and of fused-unseen.
 FAMILIAR = Weights(own=0.52, judge=0.87, floor=0.022, suspect_floor=1.05)
-UNFAMILIAR = Weights(own=0.29, judge=0.85, floor=0.0047, suspect_floor=0.9)
+UNFAMILIAR = Weights(own=0.42, judge=0.84, floor=0.0048, suspect_floor=1.01)
 
 
 def default_weights(own: Attribution) -> Weights:

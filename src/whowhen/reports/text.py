@@ -75,7 +75,9 @@ def doubts(answer: Attribution) -> list[str]:
 
 def _trust(log: Trajectory, answer: Attribution) -> list[str]:
     if answer.coverage and answer.suspects:
-        steps = excerpt(", ".join(map(str, answer.suspects)), 100)
+        if len(answer.suspects) == len(log.steps) > 1:
+            return ["  The model can't rule out any step. More labelled runs would narrow the suspects down."]
+        steps = ", ".join(map(str, answer.suspects))  # all of them, or the promise would not hold
         return [
             f"  Read {len(answer.suspects)} of {len(log.steps)} steps: {steps}. "
             f"In {answer.coverage:.0%} of runs like this one, the decisive step is among those listed."

@@ -73,7 +73,13 @@ def _to_ask(failed: Sequence[Trajectory], file: TeacherFile, budget: int | None)
     room = max(0, budget - (len(failed) - len(left)))
     if room >= len(left):
         return left
-    logger.info("The budget of %d leaves out %d of %d failed runs.", budget, len(left) - room, len(failed))
+    logger.info(
+        "The budget of %d leaves out %d of %d failed runs. It counts the %d that the teacher has done.",
+        budget,
+        len(left) - room,
+        len(failed),
+        len(failed) - len(left),
+    )
     # The labelled runs keep their places in the order, so a rerun chooses the same runs.
     return [log for log in labelling_order(failed) if log.id not in file.ranked][:room]
 
@@ -164,7 +170,9 @@ def label(
         else:
             if left:
                 _teach(teacher, left, file)
-            logger.info("%s: added %d rows to the teacher's %d.", out, len(file.ranked) - before, before)
+            logger.info(
+                "%s: added %d rows, and now has %d.", out, len(file.ranked) - before, len(file.ranked)
+            )
             doubts = _review(own, failed, file, review)
     return Labelled(
         path=out,

@@ -101,7 +101,8 @@ def _advice(estimate: Path, logs: Sequence[Trajectory], start_name: AdapterName 
     gain = paired_gain([a - b for a, b in zip(new, old, strict=True)], tasks_of(logs))
     name = f"`{os.fspath(start_name)}`" if START in systems else "its signals alone (`evidence`)"
     does = "agrees with the teacher" if any(label_of(log).by for log in logs) else "finds the labelled step"
-    figures = f"on new tasks it {does} in {fmean(new):.0%} of runs, against {fmean(old):.0%} for {name}"
+    figures = f"on new tasks it {does} in {fmean(new):.0%} of all {len(logs)} runs, "
+    figures += f"against {fmean(old):.0%} for {name}"
     if gain.interval[0] > 0:
         return f"Use this model: {figures}."
     if gain.gain > 0:
