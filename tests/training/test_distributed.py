@@ -23,6 +23,7 @@ SETTINGS = (
     "training.num_train_epochs=2",
     "monitor.save_steps=1",
     "head.learning_rate=0.003",
+    "head.text_penalties=1000",  # or the head leaves LoRA nothing to gain, and keep_best drops it
     "training.keep_best=true",
     "monitor.eval_steps=2",
 )
