@@ -97,4 +97,4 @@ def test_other_languages_get_the_step_that_english_gets():
     for name, step in (("lang_tool.jsonl", 5), ("lang_debate.jsonl", 1)):
         rows = answers(name)
         assert all(step in row["suspects"] for row in rows.values())
-        assert rows["en"]["step"] == rows["zh"]["step"] == rows["ja"]["step"] == step
+        assert {row["step"] for row in rows.values()} == {step}

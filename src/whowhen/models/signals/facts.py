@@ -25,6 +25,9 @@ _NO_ERROR = re.compile(  # a field or a count that says that there was none
 _OUTPUT_HEADING = re.compile(r"(?i)(?:output|stdout|results?|response|observation|data|returned)\W{0,2}$")
 _CASE_CHANGE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _STATED = re.compile(r"[Aa](?<![\w\"/].)(?i:nswer(?:[* ]{0,3}[:=>]| is\b))\W{0,9}([^\n<]{1,160})")
+_STATED_IN_OTHER_LANGUAGES = re.compile(
+    r"(?i:antwort (?:ist|lautet) |réponse est |respuesta es |resposta é |答案[是为]|答えは)([^\n<]{1,160})"
+)
 
 
 def words_of(text: str) -> Words:
@@ -154,9 +157,10 @@ class Turn:
 
     @cached_property
     def stated_answer(self) -> str:
-        if b"answer" not in self.words:
+        if wording.ANSWER.isdisjoint(self.words):
             return ""
-        stated = _STATED.findall(_ends(self.step.content, _OWN_WORDS))
+        text = _ends(self.step.content, _OWN_WORDS)
+        stated = _STATED.findall(text) or _STATED_IN_OTHER_LANGUAGES.findall(text)
         return stated[-1] if stated else ""
 
     @cached_property

@@ -1,7 +1,7 @@
 """Everyday words by which any agent hedges, fails or concludes. No framework's phrase belongs here.
 
-The lists are English. Those for assuming, failing and apologising also have the commonest words of German,
-French, Spanish, Portuguese, Chinese and Japanese.
+The lists are English. Those for assuming, failing, apologising and answering also have the commonest words of
+German, French, Spanish, Portuguese, Chinese and Japanese.
 """
 
 from whowhen.models.signals.words import worded
@@ -49,6 +49,7 @@ SETBACK = _phrases(
     "did not, didn t, does not, doesn t, not yet, no relevant, not relevant, try again, instead, still"
 )
 SUCCESS = _words("successfully succeeded completed confirmed verified done passed")
+ANSWER = _words("answer antwort réponse respuesta resposta 答案 答え")
 ASKING = _words("please")
 FINDING = _words("fetch get list read show view search find query lookup look retrieve browse check load")
 READING = _words("fetch get list read show view")
