@@ -16,22 +16,23 @@ out=runs/reproduce
 cache=(--cache "$out/cache")
 seeds='protocol.seeds=[0,1,2]'
 
-others=(--data who-and-when --data agent-error-bench "${cache[@]}")
-general=("${others[@]}" --data tau-retail --data tau-airline)
-whowhen train general "${general[@]}" --out "$out/adapter-general"
-whowhen run general "${general[@]}" --data agent-process-bench --out "$out/general" \
+whowhen train general "${cache[@]}" --out "$out/adapter-general"
+folds=(whowhen run general "${cache[@]}" head.questions=which_step training.num_train_epochs=0)
+families=(--data who-and-when --data agent-error-bench --data tau-retail:1.5 --data tau-airline --data tau2-retail
+    --data tau2-airline --data agentdojo:6 --data swe-bench-mini:6)
+"${folds[@]}" "${families[@]}" --data agent-process-bench --out "$out/general" \
     protocol.split=system protocol.never_trained=agent-process-bench
-whowhen run general "${general[@]}" --hardware int8 --out "$out/general-who-and-when" \
-    'protocol.tested=[Algorithm-Generated,Hand-Crafted]' "$seeds"
+"${folds[@]}" --out "$out/general-families" protocol.split=system \
+    'protocol.tested=[tau2-retail,tau2-airline,agentdojo,swe-bench-mini]'
+"${folds[@]}" --out "$out/general-who-and-when" 'protocol.tested=[Algorithm-Generated,Hand-Crafted]'
 
-whowhen train general "${others[@]}" --out "$out/adapter-without-retail"
-for set in tau2-retail tau2-airline; do
-    whowhen run specialist --data "$set" "${cache[@]}" --from "$out/adapter-without-retail" \
-        --out "$out/specialist-$set" head.questions=which_step
-done
+whowhen train general --data who-and-when --data agent-error-bench "${cache[@]}" --out "$out/adapter-without-retail" \
+    training.num_train_epochs=0 labels=null
+whowhen run specialist --data tau2-retail --data tau2-airline "${cache[@]}" --from "$out/adapter-without-retail" \
+    --out "$out/specialist-tau2" head.questions=which_step \
+    training.num_train_epochs=0.4 training.learning_rate=1e-3 head.learning_rate=5e-5
 python scripts/benchmark_specialist.py "$out/adapter-without-retail" >"$out/benchmark-specialist.json"
-whowhen train general model=none --data who-and-when --data agent-error-bench --out "$out/adapter-none"
-python scripts/benchmark_labelling.py "$out/adapter-none" >"$out/benchmark-labelling.json"
+python scripts/benchmark_labelling.py "$out/adapter-without-retail" >"$out/benchmark-labelling.json"
 python scripts/benchmark_first_meeting.py >"$out/benchmark-first-meeting.json"
 
 retail=(--data tau-retail "${cache[@]}")
@@ -62,7 +63,10 @@ whowhen run generator-reasoning "${two[@]}" --from "$out/generator-reasoning/fol
     --out "$out/grpo-reasoning" grpo.max_steps=40
 
 python scripts/benchmark_evidence.py >"$out/benchmark-evidence.json"
-python scripts/benchmark_cpu.py >"$out/benchmark-cpu.json"  # needs the `benchmark` extra
+# This one needs the `benchmark` extra.
+OMP_NUM_THREADS=1 python scripts/benchmark_cpu.py --cpu-time --peers openvino --parts attribution cold_start \
+    >"$out/benchmark-cpu.json"
+python scripts/benchmark_growth.py >"$out/benchmark-growth.json"
 python scripts/benchmark_int8.py >"$out/benchmark-int8.json"
 python scripts/benchmark_scale.py >"$out/benchmark-scale.json"
 python scripts/benchmark_reading.py >"$out/benchmark-reading.json"

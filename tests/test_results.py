@@ -49,8 +49,17 @@ def test_the_specialists_figures_are_the_committed_ones():
         assert f" {labels} labels | {cells} |" in page
     meeting = " | ".join(f"{own['general']:.1f}" for own in first)
     assert cells in readme and meeting in readme and meeting in page
-    for name in ("specialist-tau2-retail", "specialist-tau2-airline"):
-        assert f"[{100 * metrics(name)['rows'][-1]['step_accuracy']:.1f}](../eval/results/{name}/" in page
+    for folder, system, order in (
+        ("general-families", "classifier", ["tau2-retail", "tau2-airline", "agentdojo", "swe-bench-mini"]),
+        *(
+            ("specialist-tau2", own, ["tau2-retail", "tau2-airline"])
+            for own in ("start", "frozen_backbone", "classifier")
+        ),
+    ):
+        shares = {
+            row["subset"]: row["step_accuracy"] for row in metrics(folder)["rows"] if row["system"] == system
+        }
+        assert " | ".join(f"{100 * shares[subset]:.1f}" for subset in order) in page
 
 
 @pytest.mark.parametrize("folder", RESULTS, ids=lambda folder: folder.name)
