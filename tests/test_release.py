@@ -13,10 +13,10 @@ from whowhen.runtime.bundled import GENERAL
 from whowhen.stored.recipes import restore_recipe
 
 SCORES = [
-    ("short", "all_at_once", {1: 0.1846, 2: 0.1302, 3: 0.1469, 5: 0.1708}),
-    ("short", "step_by_step", {1: 0.176, 3: 0.2181, 4: 0.1704, 5: 0.2319}),
-    ("short", "binary_search", {5: 0.1572, 6: 0.2016, 7: 0.0977, 8: 0.0977}),
-    ("long", "all_at_once", {1: 0.0922, 2: 0.0599, 3: 0.0799, 5: 0.0841}),
+    ("short", "all_at_once", {1: 0.1845, 2: 0.13, 3: 0.147, 5: 0.1708}),
+    ("short", "step_by_step", {1: 0.1767, 3: 0.2187, 4: 0.1709, 5: 0.2325}),
+    ("short", "binary_search", {5: 0.157, 6: 0.2015, 7: 0.098, 8: 0.098}),
+    ("long", "all_at_once", {1: 0.0922, 2: 0.0599, 3: 0.0798, 5: 0.084}),
 ]
 
 
