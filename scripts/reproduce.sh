@@ -24,7 +24,7 @@ families=(--data who-and-when --data agent-error-bench --data tau-retail:1.5 --d
     protocol.split=system protocol.never_trained=agent-process-bench
 "${folds[@]}" --out "$out/general-families" protocol.split=system \
     'protocol.tested=[tau2-retail,tau2-airline,agentdojo,swe-bench-mini]'
-"${folds[@]}" --out "$out/general-who-and-when" 'protocol.tested=[Algorithm-Generated,Hand-Crafted]'
+"${folds[@]}" --out "$out/general-who-and-when" 'protocol.tested=[Algorithm-Generated,Hand-Crafted]' 'protocol.seeds=[0,1]'
 
 whowhen train general --data who-and-when --data agent-error-bench "${cache[@]}" --out "$out/adapter-without-retail" \
     training.num_train_epochs=0 labels=null

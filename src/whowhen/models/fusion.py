@@ -22,7 +22,7 @@ class Weights(BaseModel, frozen=True):
 
 
 # Those of eval/results/fused, for logs of a system that the model was trained on, and of fused-unseen.
-FAMILIAR = Weights(own=0.42, judge=0.88, floor=0.0175, suspect_floor=0.92)
+FAMILIAR = Weights(own=0.42, judge=0.89, floor=0.0175, suspect_floor=0.91)
 UNFAMILIAR = Weights(own=0.42, judge=0.84, floor=0.0048, suspect_floor=1.01)
 
 
