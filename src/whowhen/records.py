@@ -178,7 +178,7 @@ class Attribution:
     reply_tokens: int | None = None
     source: str | None = None  # of the step: its span id or index in the file
     evidence: tuple[Evidence, ...] | None = None  # for the step, strongest first
-    fault: str | None = None  # one of FAULTS, from a chat model under `ranked`
+    fault: str | None = None  # one of FAULTS, from a generator, or any chat model under `ranked`
     analysis: str | None = None  # likewise: its reasoning
     fix: str | None = None  # likewise: what to change in the prompt, tool or code
     candidates: Candidates | None = None  # under `ranked`; empty if the judge found that nothing went wrong

@@ -109,7 +109,7 @@ def all_at_once(log: Excerpt, judge: Judge) -> Finding:
     choice = judge.which_step(log)
     if choice.step is not None and choice.step not in range(len(log.steps)):
         return Finding(None, [choice], None, cause=OUTSIDE)
-    return Finding(choice.step, [choice], choice.scores, choice.agent, choice.suspects)
+    return Finding(choice.step, [choice], choice.scores, choice.agent, choice.suspects, fault=choice.fault)
 
 
 def _walk(log: Excerpt, judge: Judge, steps: Sequence[int]) -> Finding:
@@ -340,14 +340,14 @@ def search(log: Trajectory, judge: Judge, strategy: str, show_answer: bool = Fal
     last = found.replies[-1] if found.replies else Reply()
     grounds = [reply.evidence for reply in found.replies if reply.evidence is not None]
     unfamiliar = [reply.unfamiliar for reply in found.replies if reply.unfamiliar is not None]
-    failed = has_failed(log)
+    failed, explained = has_failed(log), found.step is not None or found.candidates is not None
     calibrated = strategy in ("all_at_once", "ranked") and isinstance(last, Choice) and last.calibrated
     answer = Attribution(
         id=log.id,
         strategy=strategy,
         agent=None if found.step is None else found.agent or log.steps[found.step].agent,
         step=found.step,
-        reason=None if found.step is None and found.candidates is None else last.reason,
+        reason=last.reason if explained else None,
         scores=None if found.scores is None else tuple(found.scores),
         suspects=_suspects(found),
         uncertain=is_uncertain(found.step, found.scores),
@@ -359,7 +359,7 @@ def search(log: Trajectory, judge: Judge, strategy: str, show_answer: bool = Fal
         source=None if found.step is None else log.steps[found.step].source or str(found.step),
         evidence=tuple(own for own in grounds[-1] if own.step == found.step) if grounds else None,
         fault=found.fault,
-        analysis=None if found.candidates is None else last.analysis,
+        analysis=last.analysis if explained else None,
         fix=None if found.step is None else last.fix,
         candidates=found.candidates,
         prompt_tokens=0,

@@ -8,7 +8,8 @@ from support import STRATEGIES, make_model, marked_records, plain_log, read_rows
 from whowhen import Step
 from whowhen.data.folds import assign_folds
 from whowhen.models.chat.local import LocalResponder
-from whowhen.models.chat.prompts import Question, prompt_for
+from whowhen.models.chat.prompts import prompt_for
+from whowhen.models.chat.questions import Question
 from whowhen.models.load import load
 from whowhen.models.options import Options
 from whowhen.records import Excerpt

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from whowhen import Step
-from whowhen.models.chat.replies import read_agent, read_reason, read_step, read_word
+from whowhen.models.chat.replies import read_agent, read_step, read_text, read_word
 
 STEPS = [Step(name, "") for name in ("Web Surfer", "Web", "code-checker", "Data_Expert", "Lead")]
 
@@ -31,7 +31,7 @@ STEPS = [Step(name, "") for name in ("Web Surfer", "Web", "code-checker", "Data_
 )
 def test_a_choice_is_read_as_models_write_it(reply):
     assert (read_step(reply), read_agent(reply, STEPS)) == (12, "Web Surfer")
-    assert read_reason(reply) == "It misread step 3."
+    assert read_text(reply, "reason") == "It misread step 3."
 
 
 @pytest.mark.parametrize(
@@ -139,4 +139,4 @@ pieces = [
 def test_any_text_reads_without_an_error(reply):
     assert read_step(reply) is None or read_step(reply) >= 0
     assert read_word(reply, ("Yes", "No")) in (None, 0, 1)
-    assert "" not in (read_agent(reply, STEPS), read_reason(reply))
+    assert "" not in (read_agent(reply, STEPS), read_text(reply, "reason"))

@@ -6,7 +6,8 @@ from fake_server import prompt_of
 from support import STRATEGIES, marked_records, plain_log, whowhen, write_rows
 
 from whowhen import Excerpt, attribute, read_logs
-from whowhen.models.chat.prompts import Question, prompt_for
+from whowhen.models.chat.prompts import prompt_for
+from whowhen.models.chat.questions import Question
 
 SECRET = "made-up-secret"
 ENDING = "The run then ended with this error: "
@@ -30,7 +31,7 @@ def test_a_long_error_is_cut_to_the_budget(cutter):
     question = Question("which_step", replace(Excerpt.of(plain_log(4)), error="late " * 10**4), False)
     whole = prompt_for(question, cutter)
     tight = prompt_for(question, cutter, len(whole.ids) - 1)
-    assert whole.shortened and len(tight.ids) < len(whole.ids) and ENDING in tight.messages[0]["content"]
+    assert whole.characters_cut and len(tight.ids) < len(whole.ids) and ENDING in tight.messages[0]["content"]
 
 
 def test_metadata_reaches_neither_a_server_nor_a_users_method(server, tmp_path):

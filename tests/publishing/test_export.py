@@ -10,7 +10,8 @@ from support import TEMPLATE, python, record, whowhen, write_rows
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from whowhen import read_logs
-from whowhen.models.chat.prompts import Question, prompt_for
+from whowhen.models.chat.prompts import prompt_for
+from whowhen.models.chat.questions import Question
 from whowhen.models.generator import load_generator
 from whowhen.records import Excerpt
 
@@ -86,7 +87,7 @@ def test_a_served_export_gets_the_prompts_of_its_training_without_torch(server, 
     result = python("-X", "importtime", "-m", "whowhen", "attribute", two, "--model", f"openai:{merged}").ok()
     assert not re.search(r"\| +torch$", result.err, re.MULTILINE)
     prompts = trained_prompts(generator, two)
-    assert any(prompt.shortened for prompt in prompts)
+    assert any(prompt.characters_cut for prompt in prompts)
     assert sorted(map(prompt_of, server.requests)) == sorted(own.messages[0]["content"] for own in prompts)
 
 

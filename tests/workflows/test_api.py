@@ -84,7 +84,8 @@ def test_prompt_and_reply_tokens_are_counted_apart(server, generator, data):
     unsplit = package.attribute(log, "openai:judge")
     assert (unsplit.prompt_tokens, unsplit.reply_tokens, unsplit.tokens) == (None, None, 73)
 
-    from whowhen.models.chat.prompts import Question, prompt_for
+    from whowhen.models.chat.prompts import prompt_for
+    from whowhen.models.chat.questions import Question
 
     model = package.load_model(generator)
     prompt = prompt_for(Question("which_step", package.Excerpt.of(log), True), model.judge().cutter)

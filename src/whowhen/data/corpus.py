@@ -153,12 +153,18 @@ def _later_fields(log: Trajectory) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value}
 
 
+def label_texts(log: Trajectory) -> list[object] | None:
+    """Return what a generator may be taught to write of a log's label, and whether it may."""
+    label = log.label
+    return [label.reason, label.analysis, label.fix, label.visible] if label else None
+
+
 def details_hash(logs: Iterable[Trajectory]) -> str:
     """Hash what models read that `data_hash` leaves out. Stored results fix what that one covers."""
     details = [
         [
             log.error,
-            log.label and log.label.reason,
+            label_texts(log),
             [[step.kind, step.tool, step.failed] for step in log.steps],
         ]
         for log in sorted(logs, key=lambda log: log.id)

@@ -10,7 +10,7 @@ from whowhen.data.corpus import Corpus
 from whowhen.errors import InputError, listed
 from whowhen.evaluation.predictions import Prediction
 from whowhen.logs.who_and_when import SUBSETS
-from whowhen.models.chat.replies import read_agent, read_reason, stated_step
+from whowhen.models.chat.replies import read_agent, read_text, stated_step
 from whowhen.records import Attribution, Trajectory
 from whowhen.strategies import STRATEGIES
 
@@ -68,7 +68,7 @@ def read_blocks(path: Path, text: str, corpus: Corpus, logs: Sequence[Trajectory
             strategy=strategy,
             agent=read_agent(reply, log.steps if log else ()),
             step=stated_step(reply),
-            reason=read_reason(reply),
+            reason=read_text(reply, "reason"),
         )
         first = answers.setdefault(answer.id, answer)
         if replace(first, reason=answer.reason) != answer:

@@ -17,10 +17,11 @@ RANDOM, COMMONEST, LAST_AGENT, RANKER = "random", "commonest_step", "last_agent_
 BEST_CONSTANT = "own_best_constant"
 EVIDENCE, FROZEN = "evidence", "frozen_backbone"  # a classifier without its text, and without its LoRA
 START = "start"  # the adapter that a training started from
+BASE, SFT = "prompted_base", "sft"  # a generator before any training, and before GRPO
 OWN, JUDGE = "own_model", "judge"  # the two halves of a fused model
 FAIR_BASELINES = (RANDOM, COMMONEST, LAST_AGENT, RANKER)  # these never see a tested label
 BASELINES = (*FAIR_BASELINES, BEST_CONSTANT)
-PARTS = (EVIDENCE, START, FROZEN, OWN, JUDGE)
+PARTS = (EVIDENCE, BASE, START, SFT, FROZEN, OWN, JUDGE)
 # The model's own file is written last, so its presence means that all are there.
 _FILES = {name: f"{name}.jsonl" for name in (COMMONEST, RANKER, *PARTS)}
 _FILES[MODEL] = PREDICTIONS_FILE

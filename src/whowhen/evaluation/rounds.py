@@ -6,6 +6,7 @@ import resource
 import shutil
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,20 +16,32 @@ from whowhen.data.corpus import of_marked_tasks
 from whowhen.data.folds import shuffle_text
 from whowhen.evaluation.figures import Metrics
 from whowhen.evaluation.harness import predict
-from whowhen.evaluation.predictions import PREDICTIONS_FILE, START, Systems, read_systems, write_systems
+from whowhen.evaluation.predictions import (
+    BASE,
+    MODEL,
+    PREDICTIONS_FILE,
+    SFT,
+    START,
+    Systems,
+    read_systems,
+    write_systems,
+)
 from whowhen.evaluation.protocols import Round, Schedule
 from whowhen.evaluation.results import measured
+from whowhen.models.chat_models import LocalChatModel
 from whowhen.models.load import model_in
 from whowhen.models.manifest import ADAPTER_FILES, adapter_hash, read_manifest
+from whowhen.models.model import Model
 from whowhen.models.options import Options
 from whowhen.recipe.hardware import device_and_dtype
 from whowhen.recipe.settings import Recipe
+from whowhen.records import Trajectory
 from whowhen.runtime import processor, ranks
 from whowhen.runtime.files import make_folder, read_json, write_json
 from whowhen.runtime.jobs import UNFINISHED, remove_unfinished
 from whowhen.training.examples import TrainingData
 from whowhen.training.job import Training
-from whowhen.training.stages import train_adapter
+from whowhen.training.stages import SFT_FOLDER, train_adapter
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +68,37 @@ def _cost(recipe: Recipe, seconds: float) -> dict[str, Any]:
     }
 
 
+def _classifier_predictions(adapter: Path, tested: Sequence[Trajectory], training: Training) -> Systems:
+    recipe, others = training.recipe, {}
+    options = Options(hardware=recipe.hardware.model_dump())
+    model = model_in(adapter, options)
+    model.open(training.states)
+    if training.start and recipe.has_base:  # without a base, `evidence` is the start
+        others[START] = model_in(training.start, options)
+        others[START].open(training.states)
+    return predict(model, tested, recipe.protocol.strategies, adapter.parent / UNFINISHED, others)
+
+
+def _generator_predictions(adapter: Path, tested: Sequence[Trajectory], training: Training) -> Systems:
+    """Test the generator and each stage before it. Only one model is in memory at a time."""
+    from whowhen.training.trainers import free_memory
+
+    recipe = training.recipe
+    options = Options(hardware=recipe.hardware.model_dump(), template=recipe.input.template)
+
+    def tested_by(model: Model) -> Systems:
+        free_memory()
+        return predict(model, tested, recipe.protocol.strategies, adapter.parent / UNFINISHED)
+
+    systems = tested_by(model_in(adapter, options))
+    for name, earlier in ((SFT, adapter / SFT_FOLDER), (START, training.start)):
+        if earlier and earlier.exists():
+            systems[name] = tested_by(model_in(earlier, options))[MODEL]
+    same_prompts = replace(options, recipe_input=recipe.input)
+    systems[BASE] = tested_by(LocalChatModel(recipe.model, same_prompts, recipe.revision))[MODEL]
+    return systems
+
+
 def _run_round(folder: Path, own: Round, training: Training, data: TrainingData) -> None:
     recipe, started = training.recipe, time.monotonic()
     adapter, tested = folder / "adapter", own.tested
@@ -68,13 +112,8 @@ def _run_round(folder: Path, own: Round, training: Training, data: TrainingData)
         train_adapter(replace(training, seed=own.training_seed, folder=adapter), data)
 
     # Loaded from disk, so the figures are those of the adapter as users would get it.
-    options = Options(hardware=recipe.hardware.model_dump(), template=recipe.input.template)
-    model, others = model_in(adapter, options), {}
-    model.open(training.states)
-    if start and recipe.kind == "classifier" and recipe.has_base:  # without a base, `evidence` is the start
-        others[START] = model_in(start, options)
-        others[START].open(training.states)
-    predicted = predict(model, tested, recipe.protocol.strategies, folder / UNFINISHED, others)
+    predictions_of = _generator_predictions if recipe.kind == "generator" else _classifier_predictions
+    predicted = predictions_of(adapter, tested, training)
     systems = {
         name: [replace(p, seed=own.seed, fold=own.fold, label_budget=own.label_budget) for p in predictions]
         for name, predictions in predicted.items()
@@ -103,9 +142,10 @@ def join_rounds(recipe: Recipe, schedule: Schedule, out: Path, start: Path | Non
     for own in schedule.rounds:
         folder = out / FOLDS / own.name
         for name, predictions in read_systems(folder).items():
-            # Reasons and evidence quote the data, so they stay in the round's folder.
+            # Explanations quote the data, so they stay in the round's folder.
             shareable = (
-                replace(p, answer=replace(p.answer, reason=None, evidence=None)) for p in predictions
+                replace(p, answer=replace(p.answer, reason=None, analysis=None, fix=None, evidence=None))
+                for p in predictions
             )
             systems.setdefault(name, []).extend(shareable)
         marks = {"fold": own.fold} if own.label_budget is None else {"label_budget": own.label_budget}

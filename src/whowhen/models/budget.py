@@ -79,8 +79,14 @@ class Cutter:
         return text[0], len(text) - 1
 
     def opening(self, text: str, tokens: int) -> str:
-        """Return the first `tokens` tokens. An answer is cut so, or a model would learn to write gaps."""
-        return str(self.tokenizer.decode(list(self.encode(self.inert(text))[:tokens])))
+        """Return the whole sentences that fit in `tokens` tokens, or else the start of the first.
+
+        An answer is cut so, or a model would learn to write gaps.
+        """
+        ids = self.encode(self.inert(text))
+        start = str(self.tokenizer.decode(list(ids[:tokens])))
+        sentences, stop, _ = start.rpartition(". ")
+        return f"{sentences}." if stop and len(ids) > tokens and not start.endswith(".") else start
 
     def name(self, speaker: str) -> str:
         return self.cut(" ".join(speaker.split()), _SPEAKER_TOKENS)[0]
@@ -105,7 +111,7 @@ class Cutter:
 
     def instruction_lines(self, excerpt: Excerpt, tokens: int) -> list[Line]:
         """Return the agents' instructions as one line, or no line. Only prompts include them."""
-        if not excerpt.instructions:
+        if not (excerpt.instructions and self.settings.show_instructions):
             return []
         instructions, characters_cut = self.cut(excerpt.instructions, tokens)
         text = f"The agents' instructions: {instructions}\n"

@@ -41,6 +41,7 @@ def _prompted_recipe(model: str, revision: str | None, options: Options, default
         "step_tokens": budget,
         "min_step_tokens": budget,
         "prompt_tokens": budget,
+        "analysis_tokens": 0,  # it is asked as in the paper, unless a generator's recipe is given
     }
     recipe = {
         "kind": "generator",

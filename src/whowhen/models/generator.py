@@ -33,7 +33,7 @@ def chat_cutter(recipe: Recipe) -> Cutter:
     if budget < 1:
         raise InputError(
             f"{recipe.model}: its {context} tokens of context leave no room for a prompt. Lower "
-            "input.thinking_tokens or input.reason_tokens."
+            "input.thinking_tokens or input.analysis_tokens."
         )
     return Cutter(tokenizer, recipe.input.model_copy(update={"prompt_tokens": budget}))
 

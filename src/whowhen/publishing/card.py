@@ -17,7 +17,8 @@ from whowhen.errors import InputError
 from whowhen.evaluation.figures import measure_name
 from whowhen.logs import who_and_when
 from whowhen.models.budget import Cutter
-from whowhen.models.chat.prompts import Question, answer_tokens, prompt_for
+from whowhen.models.chat.prompts import answer_tokens, prompt_for
+from whowhen.models.chat.questions import Question
 from whowhen.models.manifest import MANIFEST_FILE, EarlierTraining, Manifest
 from whowhen.publishing.evidence import Evidence
 from whowhen.recipe.settings import InputSettings, Recipe

@@ -60,6 +60,7 @@ Whole = Annotated[int, BeforeValidator(_no_booleans), Field(ge=0, lt=2**32)]
 Count = Annotated[Whole, Field(ge=1)]
 Number = Annotated[float, BeforeValidator(_no_booleans), Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
+Share = Annotated[Number, Field(le=1)]
 Several = Annotated[
     list[T],
     BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
@@ -121,8 +122,11 @@ class InputSettings(Section):
     likeliest_steps: Annotated[Count, Field(ge=2)] | None = None
     prompt_tokens: Count = 8000
     show_answer: bool = False
+    show_instructions: bool = True
     ask_reason: bool = True
-    reason_tokens: Count = 64
+    analysis_tokens: Whole = 192
+    fix_tokens: Whole = 64
+    reason_tokens: Whole = 64
     thinking_tokens: Whole = 0
     raw_template: bool = False
     template: Annotated[str, AfterValidator(plugin_name)] | None = None
@@ -194,6 +198,8 @@ class SftSettings(TrainerSection):
 
     questions: Several[Word[QuestionKind]] = list(QUESTIONS)
     halves_per_log: Count = 1
+    search_share: Share = 1.0
+    plain_share: Share = 0.1
 
 
 class GrpoSettings(TrainerSection):

@@ -4,7 +4,6 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,12 @@ from trl.trainer.sft_trainer import SFTTrainer
 
 from whowhen.errors import InputError
 from whowhen.models.backbone.base_model import add_lora, fingerprint
-from whowhen.models.backbone.packing import packed_attention
+from whowhen.models.backbone.packing import fast_cpu_attention, packed_attention
 from whowhen.models.generator import Generator, load_chat, load_generator
 from whowhen.models.manifest import Manifest, adapter_hash
 from whowhen.recipe.hardware import device_and_dtype
-from whowhen.training.examples import ChatExample, TrainingData, warn_of_reasons
+from whowhen.training.chat_rows import warn_of_unused
+from whowhen.training.examples import ChatExample, TrainingData
 from whowhen.training.grpo import grpo_config, reinforce
 from whowhen.training.head_fit import fit_ranker
 from whowhen.training.job import Training
@@ -51,7 +51,9 @@ def fine_tune(
         arguments |= {"max_length": None, "dataset_kwargs": {"skip_prepare_dataset": True}}
         return SFTConfig(**arguments | training.recipe.sft.passed_on())
 
-    with packed_attention(model.config) if training.recipe.training.batch_tokens else nullcontext():
+    with (
+        packed_attention(model.config) if training.recipe.training.batch_tokens else fast_cpu_attention(model)
+    ):
         train_supervised(
             model, answer_loss, examples, validation, training, generator.manifest, trainer, config
         )
@@ -88,7 +90,7 @@ def train_generator(training: Training, data: TrainingData) -> tuple[Manifest, P
     generator = _new_generator(training, data)
     cutter, manifest = generator.cutter, generator.manifest
     if recipe.training.num_train_epochs:
-        warn_of_reasons(learnt.logs, cutter)
+        warn_of_unused(learnt.logs, cutter)
         examples = learnt.chat_examples(recipe, cutter, recipe.sft.questions)
         if not examples:
             raise InputError("sft.questions: the data has no example of these questions. Name others.")

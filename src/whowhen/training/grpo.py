@@ -34,6 +34,8 @@ class RewardTrainer(Checkpointing, GRPOTrainer):  # type: ignore[misc,unused-ign
 def _rows(examples: Sequence[ChatExample]) -> Dataset:
     rows = []
     for example in examples:
+        if not example.log.label:
+            continue
         log, label = example.log, label_of(example.log)
         step = read_step(example.completion.rpartition("</think>")[2].partition("\nReason:")[0])
         if step is None or step not in range(len(log.steps)):

@@ -16,7 +16,8 @@ from whowhen.models.chat.templates import markup
 from whowhen.models.head import Head, Vector
 from whowhen.recipe.settings import QUESTIONS
 from whowhen.records import Window
-from whowhen.training.examples import ChatExample, reason_of
+from whowhen.training.chat_rows import analysis_of
+from whowhen.training.examples import ChatExample
 from whowhen.training.lessons import Lesson
 
 
@@ -66,7 +67,7 @@ class AnswerExample:
             marks = markup(cutter)
             opened, closing, answer = answer.removeprefix(f"{marks.start}\n").rpartition(marks.closing)
             thought = opened + closing
-            if not opened and not reason_of(example.log):  # or it would teach the model to skip its thinking
+            if not opened and not analysis_of(example.log):  # or it would teach skipping the thought
                 prompt, thought = prompt + cutter.encode(thought), ""
         ids = (*cutter.encode(thought), *cutter.encode(answer), cutter.tokenizer.eos_token_id)
         return cls(prompt, ids, example.log.weight)

@@ -19,7 +19,8 @@ from whowhen.recipe.hardware import device_and_dtype, shards_weights, zero_setti
 from whowhen.recipe.settings import Recipe
 from whowhen.runtime import ranks
 from whowhen.training.batches import Example, tokens, training_steps
-from whowhen.training.examples import TrainingData, cuts, warn_of_reasons
+from whowhen.training.chat_rows import warn_of_unused
+from whowhen.training.examples import TrainingData, cuts
 from whowhen.training.losses import AnswerExample
 from whowhen.training.sampling import Sampling
 from whowhen.training.trainers import recomputes, trained_weights
@@ -141,7 +142,7 @@ def plan(recipe: Recipe, data: TrainingData) -> Plan:
         chats = learnt.chat_examples(recipe, cutter, recipe.sft.questions)
         examples = [AnswerExample.of(chat, cutter) for chat in chats]
         if settings.num_train_epochs:
-            warn_of_reasons(learnt.logs, cutter)
+            warn_of_unused(learnt.logs, cutter)
         if recipe.grpo.max_steps:
             asked = learnt.chat_examples(recipe, cutter, ["which_step"])
             sampled = max((len(prompt_ids(chat.prompt, cutter)) for chat in asked), default=0)

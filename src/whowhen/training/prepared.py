@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from whowhen.data.corpus import Corpus, data_hash, findings
+from whowhen.data.corpus import Corpus, data_hash, findings, label_texts
 from whowhen.data.folds import assign_folds
 from whowhen.errors import InputError, gist
 from whowhen.logs.folders import PREPARED_FILE, PREPARED_FORMAT
@@ -21,7 +21,8 @@ from whowhen.recipe.settings import QUESTIONS, Recipe
 from whowhen.records import Label, Trajectory, digest
 from whowhen.runtime.files import new_folder, read_json, write_json, write_jsonl
 from whowhen.runtime.progress import progress
-from whowhen.training.examples import Row, TrainingData, chat_rows, cuts, step_row, warn_of_reasons
+from whowhen.training.chat_rows import Row, chat_rows, warn_of_unused
+from whowhen.training.examples import TrainingData, cuts, step_row
 from whowhen.training.targets import Target
 
 logger = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ _COLUMNS = {"steps": ("id", "task", "steps", "labels"), "chat": ("id", "question
 def _log_hash(log: Trajectory) -> str:
     """Hash what a log's examples are made from. Its id and subset can change when sources are mixed."""
     plain = replace(log, id="", task_id="", subset=None, weight=1.0)
-    return digest(json.dumps([data_hash([plain]), log.error, log.label and log.label.reason]))
+    return digest(json.dumps([data_hash([plain]), log.error, label_texts(log)]))
 
 
 def _rows_hash(rows: Sequence[Row], part: str) -> str:
@@ -46,7 +47,10 @@ def _made_with(recipe: Recipe, part: str) -> dict[str, Any]:
     """Return the settings that a part's examples depend on."""
     settings = {"model": recipe.model, "revision": recipe.revision}
     settings |= {f"input.{key}": value for key, value in recipe.input.model_dump().items()}
-    return settings | {"sft.halves_per_log": recipe.sft.halves_per_log} if part == "chat" else settings
+    if part == "chat":
+        drawn = recipe.sft.model_dump(include={"halves_per_log", "search_share", "plain_share"})
+        settings |= {f"sft.{key}": value for key, value in drawn.items()}
+    return settings
 
 
 def write_prepared(
@@ -59,13 +63,12 @@ def write_prepared(
     splits = {seed: assign_folds(logs, recipe.protocol.folds, seed) for seed in recipe.protocol.seeds}
     first_split = splits[recipe.protocol.seeds[0]]
     if recipe.kind == "generator":
-        warn_of_reasons(labelled, cutter)
+        warn_of_unused(logs, cutter)
     steps, chat = [], []
     for log in progress("Making examples", logs):
         about = {"id": log.id, "task_id": log.task_id, "fold": first_split[log.task_id]}
         steps.append(about | step_row(log, cutter))
-        if log.label:
-            chat += [about | row for row in chat_rows(log, recipe, cutter)]
+        chat += [about | row for row in chat_rows(log, recipe, cutter)]
     by_question = {question: [row for row in chat if row["question"] == question] for question in QUESTIONS}
     manifest = {
         "format_version": PREPARED_FORMAT,

@@ -18,6 +18,8 @@ from whowhen.training.job import Training
 if TYPE_CHECKING:
     from peft import PeftModel
 
+SFT_FOLDER = "sft"  # in an adapter that had GRPO too, the adapter as it was before that
+
 
 def _save(folder: Path, manifest: Manifest, lora: "PeftModel") -> None:
     """Files reach `folder` only when verified. The manifest, which makes it an adapter, comes last."""
@@ -63,7 +65,7 @@ def _train(training: Training, data: TrainingData) -> None:
     elif training.start:
         _stage(folder, lambda: reinforce_generator(training, data, None))
     else:
-        supervised = folder / UNFINISHED / "supervised"
+        supervised = folder / SFT_FOLDER
         _stage(supervised, lambda: train_generator(training, data))
         _stage(folder, lambda: reinforce_generator(training, data, supervised))
 

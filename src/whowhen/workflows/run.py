@@ -86,8 +86,7 @@ class Material:
 
     @classmethod
     def of(cls, corpus: Corpus, recipe: Recipe) -> "Material":
-        # A generator is taught to write a step, so a label that names only an agent is no use to it.
-        logs = corpus.trainable() if recipe.kind == "classifier" else corpus.labelled()
+        logs = corpus.trainable()
         successes = [log for log in corpus.logs if log.succeeded] if recipe.kind == "classifier" else []
         prepared = read_prepared(corpus, recipe)
         return cls(logs, prepared.training_data(logs, successes), prepared.edits)

@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 AdapterName = str | PathLike[str]
 
+_LENGTHS = {"thinking_tokens", "analysis_tokens", "fix_tokens", "reason_tokens"}  # they can be learnt anew
+
 
 def _generator_from(stored: Recipe, recipe: Recipe, name: str, start: Path) -> Recipe:
     if not recipe.grpo.max_steps and not recipe.training.num_train_epochs:
@@ -26,7 +28,7 @@ def _generator_from(stored: Recipe, recipe: Recipe, name: str, start: Path) -> R
             "Set it to that."
         )
     kept = {key: getattr(stored, key) for key in ("model", "revision", "input", "lora")}
-    written = recipe.input.model_fields_set & {"thinking_tokens", "reason_tokens"}  # they can be learnt anew
+    written = recipe.input.model_fields_set & _LENGTHS
     kept["input"] = stored.input.model_copy(update=recipe.input.model_dump(include=written))
     if recipe.grpo.max_steps:
         kept["training"] = recipe.training.model_copy(update={"num_train_epochs": 0})

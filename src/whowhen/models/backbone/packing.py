@@ -1,7 +1,7 @@
 """Several sequences in one pass, with no padding and few masks, so that attention keeps its fused kernel."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -10,7 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from whowhen.models.backbone.kernels import LONGEST, blocked_attention
+from whowhen.models.backbone.families import FAMILIES
+from whowhen.models.backbone.kernels import LONGEST, blocked_attention, one_query_attention
 
 PACKED = "whowhen_packed"
 
@@ -37,6 +38,8 @@ def _of_one(module: nn.Module, query: Tensor, key: Tensor, value: Tensor, **opti
     causal, window, tokens = bool(module.is_causal), options.get("sliding_window"), key.shape[2]
     if options.get("softcap"):
         return _capped(query, key, value, _mask(query, key, causal, window), options)
+    if query.shape[2] == 1 and query.is_cpu and tokens <= (window or tokens):
+        return one_query_attention(query, key, value, options["scaling"])
     if query.shape[2] < tokens or tokens > (window or tokens):
         mask = _mask(query, key, causal, window)
         return sdpa_attention_forward(module, query, key, value, mask, **options)[0]
@@ -101,3 +104,10 @@ def packed_attention(config: Any) -> Iterator[None]:
         yield
     finally:
         config._attn_implementation = usual
+
+
+def fast_cpu_attention(model: Any) -> AbstractContextManager[None]:
+    """Use these kernels for one sequence on a CPU, where torch's own are slow in bf16."""
+    weight = next(model.parameters())
+    applies = weight.is_cpu and weight.dtype == torch.bfloat16 and model.config.model_type in FAMILIES
+    return packed_attention(model.config) if applies else nullcontext()

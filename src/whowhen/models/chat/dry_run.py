@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from whowhen.models.chat.judge import Answer
-from whowhen.models.chat.prompts import Messages, Prompt, Question
+from whowhen.models.chat.prompts import Messages, Prompt
+from whowhen.models.chat.questions import Question
 
 Preview = Callable[[str, Messages], None]  # given the model's name and one request's messages
 

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 
 from whowhen.models.budget import Cutter
 from whowhen.models.chat.ledger import Ledger
-from whowhen.models.chat.prompts import NO_ROOM, Prompt, Question, Suspicion, TooLong, prompt_for
+from whowhen.models.chat.prompts import NO_ROOM, Prompt, Suspicion, TooLong, prompt_for
+from whowhen.models.chat.questions import Question
 from whowhen.records import Candidates, Excerpt
 from whowhen.strategies import Choice, Reply, Verdict
 
@@ -54,7 +55,7 @@ class ChatJudge:
             except TooLong as refusal:
                 budget, spent = max(1, int(len(prompt.ids) * refusal.share + 1e-6)), spent + refusal.spent
             else:
-                shortened = prompt.shortened or bool(answer.shortened)
+                shortened = bool(prompt.characters_cut or answer.shortened)
                 return replace(answer, shortened=shortened, tokens=answer.tokens + spent)
 
     def _verdict(self, question: Question) -> Verdict:
@@ -70,19 +71,19 @@ class ChatJudge:
         )
 
     def which_step(self, excerpt: Excerpt) -> Choice:
-        return self._choice(Question("which_step", excerpt, self.cutter.settings.ask_reason))
+        return self._choice(Question.of("which_step", excerpt, self.cutter.settings))
 
     def rank(self, excerpt: Excerpt) -> Choice:
-        question = Question("rank", excerpt, self.cutter.settings.ask_reason)
-        return self._choice(
-            question if self.writes_rankings else replace(question, kind="which_step"), self.suspicion
-        )
+        settings = self.cutter.settings
+        if self.writes_rankings:
+            return self._choice(Question("rank", excerpt, settings.ask_reason), self.suspicion)
+        return self._choice(Question.of("which_step", excerpt, settings), self.suspicion)
 
     def is_error(self, excerpt: Excerpt) -> Verdict:
-        return self._verdict(Question("is_error", excerpt, self.cutter.settings.ask_reason))
+        return self._verdict(Question.of("is_error", excerpt, self.cutter.settings))
 
     def which_half(self, excerpt: Excerpt, mid: int) -> Verdict:
-        return self._verdict(Question("which_half", excerpt, self.cutter.settings.ask_reason))
+        return self._verdict(Question.of("which_half", excerpt, self.cutter.settings))
 
     def why(self, excerpt: Excerpt, step: int) -> Reply:
         """Say what is wrong in a step that another judge chose."""

@@ -1,8 +1,10 @@
 """A local chat model's answers. They are chosen among the valid ones, so its formatting can't fail it."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any, cast
@@ -12,10 +14,13 @@ from torch import Tensor, nn
 from transformers import DynamicCache
 
 from whowhen.models.backbone.families import recurrent_layers
+from whowhen.models.backbone.packing import fast_cpu_attention
 from whowhen.models.budget import Cutter
 from whowhen.models.chat.judge import Answer
-from whowhen.models.chat.prompts import Prompt, Question
+from whowhen.models.chat.prompts import Prompt
+from whowhen.models.chat.questions import ANALYSIS, FAULT, FIX, Question
 from whowhen.models.chat.templates import markup
+from whowhen.records import FAULTS
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +32,18 @@ _CHUNK_TOKENS = 2048  # bounds the attention mask, which grows with new tokens t
 def _shared(read: Ids, ids: Ids) -> int:
     """Return the length of their common start, without the last of `ids`, whose logits are needed."""
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(read, ids[:-1], strict=False)))
+
+
+def _greedy(options: Sequence[Ids], probabilities: Sequence[float]) -> int:
+    """Return the option that is reached by writing the likeliest token each time."""
+    left, place = list(range(len(options))), 0
+    while len(left) > 1 and place <= max(map(len, options)):
+        shares = defaultdict[Ids, float](float)
+        for index in left:
+            shares[options[index][place : place + 1]] += probabilities[index]
+        token = max(shares, key=lambda own: shares[own])
+        left, place = [index for index in left if options[index][place : place + 1] == token], place + 1
+    return left[0]
 
 
 class LocalResponder:
@@ -93,14 +110,11 @@ class LocalResponder:
                 result[index] = share * part
         return result
 
-    def _line(self, prefix: Ids) -> str | None:
+    def _line(self, prefix: Ids, most: int) -> str | None:
         """Return the greedy continuation, up to the end of its line."""
         tokenizer, written = self.cutter.tokenizer, list[int]()
         ends = set(tokenizer.all_special_ids)
-        while (
-            len(written) < self.cutter.settings.reason_tokens
-            and "\n" not in str(tokenizer.decode(written)).lstrip()
-        ):
+        while len(written) < most and "\n" not in str(tokenizer.decode(written)).lstrip():
             token = int(self.next_logits((*prefix, *written))[: len(tokenizer)].argmax())
             if token in ends:
                 break
@@ -126,14 +140,47 @@ class LocalResponder:
         thought = str(tokenizer.decode(written)).partition(marks.end)[0]
         return self.cutter.encode(thought.rstrip() + marks.closing)
 
-    def respond(self, question: Question, prompt: Prompt) -> Answer:
-        encode, before = self.cutter.encode, self._tokens
-        unread = len(prompt.ids) - _shared(self._cached, (*prompt.ids, 0))
-        start = prompt.ids + (self._thought(prompt.ids) if self.cutter.settings.thinking_tokens else ())
+    def _written(self, start: Ids, said: str, options: Sequence[str]) -> tuple[int, list[float]]:
+        """Return the option that the model writes after `said`, and each option's probability."""
+        whole = [self.cutter.encode(said + option) for option in options]  # as in training
+        common = min(_shared(whole[0], ids) for ids in whole)
+        endings = [ids[common:] for ids in whole]
+        probabilities = self.probabilities(start + whole[0][:common], endings)
+        return _greedy(endings, probabilities), probabilities
+
+    def _diagnosis(self, question: Question, start: Ids) -> Answer:
+        """Write each line greedily, as plain `generate` or a server would, so that all give one answer."""
+        encode, settings = self.cutter.encode, self.cutter.settings
+        said, analysis, fault, fix = "", None, None, None
+        if ANALYSIS in question.keys:
+            analysis = self._line(start + encode(f"{ANALYSIS}:"), settings.analysis_tokens)
+            said = f"{ANALYSIS}: {analysis or ''}\n"
+        option, probabilities = self._written(start, said, question.options())
+        said += question.answer(option, self.cutter)
+        if FAULT in question.keys:
+            kinds = list(FAULTS)
+            fault = kinds[self._written(start, said, [f"\n{FAULT}: {kind}" for kind in kinds])[0]]
+            said += f"\n{FAULT}: {fault}"
+        if FIX in question.keys:
+            fix = self._line(start + encode(f"{said}\n{FIX}:"), settings.fix_tokens)
+        return Answer(
+            option, probabilities=probabilities, fault=fault, reason=analysis, analysis=analysis, fix=fix
+        )
+
+    def _likeliest(self, question: Question, start: Ids) -> Answer:
+        encode = self.cutter.encode
         probabilities = self.probabilities(start, [encode(option) for option in question.options()])
         option, reason = probabilities.index(max(probabilities)), None
         if question.needs_reason(option):
-            reason = self._line(start + encode(f"{question.answer(option, self.cutter)}\nReason:"))
+            said = encode(f"{question.answer(option, self.cutter)}\nReason:")
+            reason = self._line(start + said, self.cutter.settings.reason_tokens)
+        return Answer(option, probabilities=probabilities, reason=reason)
+
+    def respond(self, question: Question, prompt: Prompt) -> Answer:
+        before = self._tokens
+        unread = len(prompt.ids) - _shared(self._cached, (*prompt.ids, 0))
+        start = prompt.ids + (self._thought(prompt.ids) if self.cutter.settings.thinking_tokens else ())
+        with fast_cpu_attention(self.model):
+            answer = self._diagnosis(question, start) if question.keys else self._likeliest(question, start)
         tokens = self._tokens - before
-        written = max(0, tokens - unread)
-        return Answer(option, probabilities=probabilities, reason=reason, tokens=tokens, reply_tokens=written)
+        return replace(answer, tokens=tokens, reply_tokens=max(0, tokens - unread))

@@ -1,21 +1,23 @@
-"""The questions that chat models are asked, in training and in use, and the form of their answers.
+"""Put a log and a question into a prompt that fits a budget, in training and in use.
 
-Generator adapters are trained on these words: a change to them needs a new adapter format.
+Generator adapters are trained on these words and cuts, so others need a new setting that the adapter stores.
 """
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from itertools import groupby
 
 from whowhen import plugins
 from whowhen.errors import InputError
 from whowhen.models.budget import FEWEST_TOKENS, Cutter, Line
 from whowhen.models.chat import ranking
+from whowhen.models.chat.questions import Question
 from whowhen.models.chat.templates import chat_template
+from whowhen.models.signals.table import plain_scores
 from whowhen.recipe.settings import InputSettings
 from whowhen.records import Excerpt
-from whowhen.strategies import as_probabilities, midpoint
+from whowhen.strategies import as_probabilities
 
 _BRIEF = (
     "A team of AI agents failed the task below. Find the decisive step: the earliest one that, done right, "
@@ -25,6 +27,7 @@ _BRIEF = (
 )
 
 _LEAST_WEIGHT = 1 / 16  # of a step's room, beside that of the likeliest step
+_LEFT_OUT = "...\n"
 _INSTRUCTION_STEPS = 16  # the instructions get this many steps' room, up to a quarter of the prompt
 
 Messages = list[dict[str, str]]
@@ -42,80 +45,17 @@ class TooLong(InputError):
 
 
 @dataclass(frozen=True)
-class Question:
-    kind: Literal["which_step", "is_error", "which_half", "why", "rank"]
-    excerpt: Excerpt
-    with_reason: bool
-    step: int = 0  # the one that `why` asks about
-
-    @property
-    def _halves(self) -> tuple[range, range]:
-        first, last = self.excerpt.start, self.excerpt.end
-        return range(first, midpoint(first, last) + 1), range(midpoint(first, last) + 1, last + 1)
-
-    @property
-    def words(self) -> tuple[str, ...]:
-        """Return the two answers of a question that has two. The first means yes."""
-        return {"is_error": ("Yes", "No"), "which_half": ("First", "Second")}.get(self.kind, ())
-
-    def text(self) -> str:
-        if self.kind == "rank":
-            return ranking.question(self.excerpt.start, self.excerpt.end, self.with_reason)
-        reason = " Then add `Reason:` and one sentence." if self.with_reason else ""
-        if self.kind == "is_error":
-            return (
-                f"The log goes no further yet. Is step {self.excerpt.end} the decisive step? "
-                f"Conclude with `Answer: Yes` or `Answer: No`.{reason}"
-            )
-        if self.kind == "which_half":
-            first, second = (f"steps {half[0]} to {half[-1]}" for half in self._halves)
-            return (
-                f"The decisive step is among those shown. Is it in the first half ({first}) or the second "
-                f"({second})? Conclude with `Answer: First` or `Answer: Second`.{reason}"
-            )
-        if self.kind == "why":
-            return (
-                f"Step {self.step} is the suspect. Write `Reason:` and one sentence on what is wrong in it."
-            )
-        return (
-            f"Which of steps {self.excerpt.start} to {self.excerpt.end} is the decisive step? Conclude with "
-            f"two lines: `Step:` and its number, and `Agent:` and who took it.{reason}"
-        )
-
-    def named_steps(self) -> range:
-        if self.kind == "why":
-            return range(self.step, self.step + 1)
-        return range(self.excerpt.start, self.excerpt.end + 1)
-
-    def options(self) -> list[str]:
-        """Return how each possible answer starts."""
-        return [f"Answer: {word}" for word in self.words] or [f"Step: {n}" for n in self.named_steps()]
-
-    def needs_reason(self, option: int) -> bool:
-        """Whether this answer gets a reason. Only one that ends a search does."""
-        if self.kind == "which_half":
-            return self.with_reason and len(self._halves[option]) == 1
-        return self.with_reason and (self.kind != "is_error" or option == 0)
-
-    def answer(self, option: int, cutter: Cutter) -> str:
-        """Return an answer's text, up to its reason."""
-        if self.words:
-            return self.options()[option]
-        step = self.excerpt.steps[self.named_steps()[option] - self.excerpt.start]
-        return f"{self.options()[option]}\nAgent: {cutter.name(step.agent)}"
-
-
-@dataclass(frozen=True)
 class Prompt:
     messages: Messages
     ids: tuple[int, ...]  # up to where the answer, or the thought before it, starts
     squeezed: bool  # the steps got less than their allowance, to fit the budget
-    shortened: bool  # some text was left out, for either cause
+    characters_cut: int  # of the task, the instructions and the steps, for any cause
 
 
 def answer_tokens(settings: InputSettings) -> int:
     """Return the most tokens that a local model may write in one answer."""
-    return settings.thinking_tokens + settings.reason_tokens + 48
+    diagnosis = settings.analysis_tokens + settings.fix_tokens if settings.analysis_tokens else 0
+    return settings.thinking_tokens + max(settings.reason_tokens, diagnosis) + 48
 
 
 def prompt_ids(messages: Messages, cutter: Cutter) -> tuple[int, ...]:
@@ -157,16 +97,44 @@ def _weights(scores: Sequence[float]) -> list[float]:
     return [max(_LEAST_WEIGHT, (share / top) ** 0.5) for share in near]
 
 
+def shown_steps(question: Question, settings: InputSettings) -> Sequence[int]:
+    """Return the steps that a prompt holds. A walk holds all, so that each prompt continues the last."""
+    excerpt, count = question.excerpt, settings.likeliest_steps
+    numbers = range(excerpt.start, excerpt.end + 1)
+    if not (count and settings.analysis_tokens) or question.kind not in ("which_step", "which_half"):
+        return numbers
+    scores = plain_scores(excerpt)
+    return sorted(sorted(numbers, key=lambda number: -scores[number - excerpt.start])[:count])
+
+
+def _with_gaps(lines: Sequence[Line], shown: Sequence[int], excerpt: Excerpt, cutter: Cutter) -> list[Line]:
+    """Keep the lines of the steps that are shown, with a mark for each stretch of others."""
+    kept = []
+    for is_shown, group in groupby(enumerate(lines, excerpt.start), key=lambda pair: pair[0] in shown):
+        if not is_shown:
+            characters = sum(len(excerpt.steps[number - excerpt.start].content) for number, _ in group)
+            kept.append(Line(_LEFT_OUT, cutter.encode(_LEFT_OUT), characters))
+            continue
+        for number, line in group:
+            # A model has read a step only at its end, so that is where it can tie a number to the text.
+            text = f"{line.text.rstrip()} [Step {number} ends]\n"
+            kept.append(Line(text, cutter.encode(text), line.characters_cut))
+    return kept
+
+
 def prompt_for(
     question: Question, cutter: Cutter, budget: int | None = None, suspicion: Suspicion | None = None
 ) -> Prompt:
-    """Return a prompt within the budget. If need be, the longest steps are cut, but none is dropped.
+    """Return a prompt within the budget. If need be, the longest steps are cut, but none is dropped for that.
 
     With `suspicion`, the ceiling is lower for the steps that it scores low.
     """
     excerpt, settings = question.excerpt, cutter.settings
     budget = budget or settings.prompt_tokens
-    task = cutter.task_line(excerpt)
+    if settings.analysis_tokens and question.kind != "is_error":
+        # No label went into these scores, so they can't give away a test's answers.
+        suspicion = plain_scores
+    task, shown = cutter.task_line(excerpt), shown_steps(question, settings)
     room = budget - len(prompt_ids(_messages(task.text, question, settings.template), cutter))
 
     weights: list[float] = []
@@ -176,8 +144,10 @@ def prompt_for(
             cutter.step_lines(excerpt.segment(number, number), max(FEWEST_TOKENS, int(ceiling * weight)))[0]
             for number, weight in enumerate(weights, excerpt.start)
         ]
-        instructions = cutter.instruction_lines(excerpt, min(budget // 4, ceiling * _INSTRUCTION_STEPS))
         steps = steps or cutter.step_lines(excerpt, ceiling)
+        if len(shown) < len(steps):
+            steps = _with_gaps(steps, shown, excerpt, cutter)
+        instructions = cutter.instruction_lines(excerpt, min(budget // 4, ceiling * _INSTRUCTION_STEPS))
         return instructions + steps + cutter.error_lines(excerpt, ceiling)
 
     def overflows(ceiling: int) -> bool:
@@ -193,5 +163,6 @@ def prompt_for(
         lines = [task, *body(ceiling)]
         messages = _messages("".join(line.text for line in lines), question, settings.template)
         if len(ids := prompt_ids(messages, cutter)) <= budget:
-            return Prompt(messages, ids, ceiling < ceilings[-1], any(line.characters_cut for line in lines))
+            cut = sum(line.characters_cut for line in lines)
+            return Prompt(messages, ids, ceiling < ceilings[-1], cut)
     raise TooLong(f"steps {excerpt.start} to {excerpt.end} don't fit in {budget} tokens, however short")

@@ -20,18 +20,20 @@ from whowhen.models.chat.completions import (
 )
 from whowhen.models.chat.judge import Answer
 from whowhen.models.chat.ledger import Ledger
-from whowhen.models.chat.prompts import Prompt, Question, TooLong
+from whowhen.models.chat.prompts import Prompt, TooLong
+from whowhen.models.chat.questions import FAULT, Question
 from whowhen.models.chat.replies import (
     leading_candidate,
     read_agent,
-    read_reason,
     read_step,
+    read_text,
     read_word,
     settled_part,
     without_thinking,
 )
 from whowhen.models.chat.rough_tokens import fewest_tokens
 from whowhen.models.chat.votes import voted
+from whowhen.records import fault_kind
 from whowhen.runtime.files import make_folder, write_json
 from whowhen.strategies import OUTSIDE
 
@@ -82,7 +84,7 @@ def _read(question: Question, completion: Completion) -> Answer:
         return Answer(None, cause=completion.cause or f"{'unclear' if text else 'empty'} reply")
     if question.kind == "which_step" and not 0 <= option < len(question.excerpt.steps):
         return Answer(None, cause=OUTSIDE)
-    reason = read_reason(text) if question.with_reason else None
+    reason = read_text(text, "reason") if question.with_reason else None
     if question.kind == "why":
         return Answer(option, reason=reason or " ".join(text.split()))
     if question.kind == "rank":  # It gave one step where a ranking was asked for.
@@ -90,7 +92,11 @@ def _read(question: Question, completion: Completion) -> Answer:
             return Answer(None, cause=OUTSIDE)
         return Answer(option, candidates=((step, ranking.UNSTATED),), fault="other", reason=reason)
     spoke = any(step.agent == agent for step in question.excerpt.steps)
-    return Answer(option, agent if spoke else None, reason=reason)
+    answer = Answer(option, agent if spoke else None, reason=reason)
+    if FAULT not in question.keys:
+        return answer
+    analysis, fault, fix = (read_text(text, field) for field in ("analysis", "fault", "fix"))
+    return replace(answer, reason=analysis, analysis=analysis, fault=fault and fault_kind(fault), fix=fix)
 
 
 def _failure(question: Question, completion: Completion) -> str | None:

@@ -14,7 +14,11 @@ _KEYS = {
     "agent": r"(?:(?:responsible|mistake)[ _])?agent(?:[ _]?name)?",
     "answer": r"(?:final[ _])?(?:answer|verdict)",
     "reason": r"reason(?:ing|[ _]for[ _](?:the[ _])?mistake)?|explanation",
+    "analysis": "analysis",
+    "fault": "fault",
+    "fix": "fix",
 }
+_PROSE_KEY = "|".join(_KEYS[field] for field in ("reason", "analysis", "fix"))
 _ANY_KEY = "|".join(_KEYS.values())
 # At the start of a line, after a bullet or a number; or, for several on one line, after punctuation.
 _LINE_FIELD = re.compile(
@@ -80,7 +84,7 @@ def _inline_fields(text: str) -> Iterator[tuple[str, str]]:
 def _line_fields(text: str) -> Iterator[tuple[str, str]]:
     parts = _LINE_FIELD.split(text)
     for key, body in zip(parts[1::2], parts[2::2], strict=True):
-        if re.fullmatch(_KEYS["reason"], key, re.IGNORECASE):
+        if re.fullmatch(_PROSE_KEY, key, re.IGNORECASE):
             yield key, body  # "step: 4" inside a reason is prose
         else:
             yield key, _INLINE_FIELD.split(body)[0]
@@ -228,5 +232,6 @@ def read_word(reply: str, words: Sequence[str]) -> int | None:
     return None
 
 
-def read_reason(reply: str) -> str | None:
-    return next((" ".join(value.split()) for value in _values(reply, "reason") if value), None)
+def read_text(reply: str, field: str) -> str | None:
+    """Return a reply's reason, analysis, fault or fix, on one line."""
+    return next((" ".join(value.split()) for value in _values(reply, field) if value), None)

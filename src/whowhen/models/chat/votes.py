@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from whowhen.models.chat.judge import Answer
-from whowhen.models.chat.prompts import Question
+from whowhen.models.chat.questions import Question
 from whowhen.strategies import MOST_CANDIDATES
 
 

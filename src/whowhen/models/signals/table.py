@@ -167,3 +167,12 @@ class Signals:
         mark = next(mark for mark in signal(self.facts) if mark.turn.number == step)
         wording = _GUESSED[signal] if signal in _GUESSED and _is_guessed(mark) else SIGNALS[signal]
         return f"Step {step} {wording.format(_found(mark, self.facts.excerpt.task))}."
+
+
+def plain_scores(excerpt: Excerpt) -> list[float]:
+    """Return each step's probability when every signal counts the same.
+
+    Generators' prompts are cut by it, so a signal that is added later must be left out here.
+    """
+    scores: list[float] = softmax(Signals.of(excerpt).values.sum(axis=1) * _PLAIN_WEIGHT).tolist()
+    return scores
