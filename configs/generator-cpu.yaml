@@ -9,6 +9,7 @@ input:
   step_tokens: 48
   full_steps: 8
   min_step_tokens: 8
+  analysis_tokens: 0  # the paper's form, since these labels have no kind of fault and no fix
 
 lora:
   last_layers: 4

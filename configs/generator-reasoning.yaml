@@ -8,6 +8,7 @@ input:
   step_tokens: 64
   min_step_tokens: 16
   ask_reason: false
+  analysis_tokens: 0
 
 lora:
   last_layers: 8

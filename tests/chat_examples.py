@@ -6,7 +6,7 @@ from whowhen.training.losses import AnswerExample
 
 
 def answer_examples(log, cutter, *questions):
-    recipe = Recipe(kind="generator", model="unused", input=cutter.settings)
+    recipe = Recipe(kind="generator", model="unused", input=cutter.settings, sft={"plain_share": 0})
     return [
         AnswerExample.of(own, cutter) for own in TrainingData([log]).chat_examples(recipe, cutter, questions)
     ]

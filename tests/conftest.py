@@ -63,10 +63,15 @@ def recipe(tmp_path_factory, base_model):
             "full_steps": 6,
             "min_step_tokens": 8,
             "window_tokens": 160,
+            # A random model never ends a line, so each is as long as it may be.
+            "analysis_tokens": 14,
+            "fix_tokens": 4,
+            "reason_tokens": 14,
         },
         "head": {"layers": [1, 3], "text_penalties": [1, 100], "structure_penalties": [10], "inner_folds": 2},
         "lora": {"last_layers": 1, "r": 2},
         "training": {"learning_rate": 0.003},
+        "sft": {"plain_share": 0},
         "protocol": {"folds": 3},
         "hardware": {"dtype": "float32"},
     }

@@ -20,7 +20,7 @@ def test_every_recipe_loads_with_every_hardware(hardware):
         objective, _, model = name.partition("-")
         assert (recipe.kind == "generator") == (objective in ("generator", "sft", "grpo", "agentracer"))
         assert (recipe.grpo.max_steps > 0) == (objective in ("grpo", "agentracer"))
-        if model not in ("", "cpu", "modernbert", "reasoning"):
+        if model not in ("", "cpu", "modernbert", "reasoning", "tau2"):
             assert model in recipe.model.lower() and recipe.input.window_tokens == 32768
         assert (deepspeed_config(recipe.hardware) is not None) == hardware.startswith("zero")
 

@@ -28,7 +28,8 @@ from whowhen.recipe.settings import QUESTIONS
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.strategies import search
 from whowhen.training import rewards
-from whowhen.training.examples import TrainingData, chat_rows
+from whowhen.training.chat_rows import chat_rows
+from whowhen.training.examples import TrainingData
 from whowhen.training.losses import answer_loss
 
 
@@ -76,7 +77,7 @@ def test_only_the_answer_and_its_end_are_trained_even_when_padding_is_the_end_to
     assert cutter.tokenizer.pad_token_id == cutter.tokenizer.eos_token_id
     log = read_logs(data)[0]
     trained = cutter.tokenizer.decode(list(which_step(log, cutter).answer))
-    assert trained == f"Step: {log.label.step}\nAgent: {log.label.agent}\nReason: SECRETREASON<|im_end|>"
+    assert trained == f"Analysis: SECRETREASON\nStep: {log.label.step}\nAgent: {log.label.agent}<|im_end|>"
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3"])
@@ -111,7 +112,7 @@ def test_logs_far_over_the_budget_train_every_row(generator_recipe, tmp_path, ar
 
 
 def test_the_tokens_at_use_are_the_training_prefix_under_a_thinking_template(generator, data, monkeypatch):
-    loaded = load_generator(generator)
+    loaded = load_generator(generator, changes={"analysis_tokens": 0})
     thinking = "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"
     loaded.cutter.tokenizer.chat_template = TEMPLATE + thinking
     fed, next_logits = [], LocalResponder.next_logits

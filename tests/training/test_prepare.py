@@ -43,7 +43,7 @@ def test_chat_examples_show_what_each_strategy_would_and_answer_rightly(prepared
             shown = re.findall(r"^\[Step (\d+)\]", row["prompt"][-1]["content"], re.MULTILINE)
             assert list(map(int, shown)) == list(range(first, last + 1))
             expected = {
-                "which_step": f"Step: {label.step}\nAgent: {label.agent}",
+                "which_step": f"Analysis: SECRETREASON\nStep: {label.step}\nAgent: {label.agent}",
                 "is_error": "Answer: Yes" if last == label.step else "Answer: No",
                 "which_half": "Answer: First" if label.step <= (first + last) // 2 else "Answer: Second",
             }
@@ -80,9 +80,10 @@ def test_the_correct_answer_is_shown_when_asked_for(tmp_path, recipe):
 def test_a_log_far_over_the_budget_keeps_every_step_and_is_reported(tmp_path, recipe):
     long = record(history=[{"name": "Coder", "content": "price total " * 900}] * 12, mistake_step=11)
     unlabelled = {"id": "bare", "history": record()["history"]}
-    assert "bare" in prepare(tmp_path, recipe, [long, unlabelled], "input.prompt_tokens=780").ok().err
+    tight = ("input.prompt_tokens=730", "sft.search_share=0")
+    assert "bare" in prepare(tmp_path, recipe, [long, unlabelled], *tight).ok().err
     (row,) = load_from_disk(tmp_path / "out" / "chat")["which_step"]
-    assert row["squeezed"] and row["prompt_tokens"] <= 780
+    assert row["squeezed"] and row["prompt_tokens"] <= 730
     assert row["prompt"][-1]["content"].count("] Coder: p") == 12
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert (summary["logs"], summary["labelled"], summary["steps_cut"]) == (2, 1, 12)

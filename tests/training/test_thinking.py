@@ -99,10 +99,7 @@ def test_the_reason_is_the_thought_and_an_empty_one_is_taught_only_for_a_sound_s
         return [cutter.tokenizer.decode(list(example.answer[:-1])) for example in examples]
 
     answer = f"Step: {log.label.step}\nAgent: {log.label.agent}"
-    assert taught(log) == [
-        f"SECRETREASON\n</think>\n\n{answer}\nReason: SECRETREASON",
-        "\n</think>\n\nAnswer: No",
-    ]
+    assert taught(log) == [f"SECRETREASON\n</think>\n\n{answer}", "\n</think>\n\nAnswer: No"]
     assert taught(replace(log, label=replace(log.label, reason=None))) == [answer, "Answer: No"]
 
 
@@ -164,8 +161,8 @@ def test_a_thinker_is_trained_used_and_exported(generator_recipe, tmp_path, monk
     settings = ["input.thinking_tokens=14", "input.reason_tokens=20", "training.num_train_epochs=0.3"]
     settings += ["grpo.max_steps=1", "grpo.max_completion_length=2", "grpo.logs_per_step=2"]
     said = whowhen("train", generator_recipe, "--data", data, "--out", out, *settings).ok().err
-    assert "1 of 3 reasons are cut to input.reason_tokens (20)" in said
-    assert "1 of 3 reasons are cut to input.thinking_tokens (14)" in said and "1 of 4 labels have no" in said
+    assert "1 of 3 texts are cut to input.reason_tokens (20)" in said
+    assert "1 of 3 texts are cut to input.thinking_tokens (14)" in said and "1 of 4 labels have no" in said
     assert len(seen) == 2 * 4 and all(text.startswith("<think>") for text in seen)
     loaded = load_generator(out)
     cutter = loaded.cutter

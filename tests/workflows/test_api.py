@@ -88,7 +88,8 @@ def test_prompt_and_reply_tokens_are_counted_apart(server, generator, data):
     from whowhen.models.chat.questions import Question
 
     model = package.load_model(generator)
-    prompt = prompt_for(Question("which_step", package.Excerpt.of(log), True), model.judge().cutter)
+    cutter = model.judge().cutter
+    prompt = prompt_for(Question.of("which_step", package.Excerpt.of(log), cutter.settings), cutter)
     local = model.attribute(log)
     assert local.prompt_tokens == len(prompt.ids) and 0 < local.reply_tokens == local.tokens - len(prompt.ids)
 
