@@ -148,6 +148,7 @@ def label(
     model: ModelName = "evidence",
     review: int = labelling.REVIEW,
     budget: int | None = None,
+    keep_labels: bool = False,
     batch: Folder | None = None,
     **options: Unpack[Keywords],
 ) -> Labelled:
@@ -155,6 +156,7 @@ def label(
 
     With `batch`, only the requests are written. `model` gives a second opinion, to choose the `review`.
     With `budget`, the file ends with the teacher's rows for at most that many of these runs.
+    With `keep_labels`, it diagnoses the runs that have a label. A diagnosis is kept if it finds that step.
     """
     if review < 0:
         raise InputError(f"review is {review}. Pass 0 or more.")
@@ -163,10 +165,10 @@ def label(
     if options.keys() & {"judge", "ask_below"}:
         raise TypeError("label takes no judge or ask_below, because the teacher labels alone")
     plugins.require_distinct(teacher, model, options)
-    loaded, path = _loaded(teacher, Options.of(batch, **options)), Path(out).expanduser()
-    return labelling.label(
-        loaded, read_corpus(data, ReadOptions(second_labels=path)).logs, path, model, review, budget
-    )
+    given, path = Options.of(batch, **options), Path(out).expanduser()
+    loaded = _loaded(teacher, labelling.unaided(given) if keep_labels else given)
+    logs = read_corpus(data, labelling.reading_for(loaded, path, ReadOptions())).logs
+    return labelling.label(loaded, logs, path, model, review, budget)
 
 
 def find_patterns(

@@ -106,6 +106,8 @@ class Label:
     fix: str | None = field(default=None, compare=False)  # what to change in the prompt, tool or code
     # False if its maker thinks that the mistake shows only beside the reference outcome.
     visible: bool | None = field(default=None, compare=False)
+    # model:NAME, if a teacher that reached this step unaided wrote the analysis. `by` is still the step's.
+    diagnosed_by: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

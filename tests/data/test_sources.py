@@ -22,7 +22,7 @@ def test_show_prints_the_documented_record(tmp_path):
     ]
     label = {"agent": "Coder", "step": 1, "reason": "The division is wrong."}
     assert shown["label"] == label | {"candidates": []} | dict.fromkeys(
-        ["by", "fault", "analysis", "fix", "visible"]
+        ["by", "fault", "analysis", "fix", "visible", "diagnosed_by"]
     )
 
 

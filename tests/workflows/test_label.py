@@ -347,6 +347,7 @@ def test_the_teachers_analysis_and_fix_are_asked_for_masked_and_stored(tmp_path)
     (request,) = read_rows(requests)
     schema = request["body"]["response_format"]["json_schema"]["schema"]
     assert schema["required"] == ["analysis", "candidates", "fault", "reason", "fix"]
+    assert "Rest it on the log alone" in prompt_of(request["body"])
     said = {"analysis": f"It used {key}.", "candidates": [0], "fault": "other", "fix": f"Hide {key}."}
     body = {"choices": [{"message": {"content": json.dumps(said)}}]}
     replies = write_rows(requests, [{"custom_id": request["custom_id"], "response": {"body": body}}])

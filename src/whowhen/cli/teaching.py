@@ -1,7 +1,6 @@
 """The command that has a model label runs."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -24,9 +23,15 @@ from whowhen.workflows.attribute import gather_requests, most_cost
 logger = logging.getLogger(__name__)
 
 
-def _print(labelled: labelling.Labelled) -> None:
+def _print(labelled: labelling.Labelled, keep_labels: bool) -> None:
     missing = f" {len(labelled.missing)} have no answer yet." if labelled.missing else ""
-    print(f"{labelled.labels} runs are model-labelled in {labelled.path}.{missing}")
+    if keep_labels:
+        print(
+            f"{labelled.labels} of {labelled.labels + len(labelled.dropped)} diagnoses survive in "
+            f"{labelled.path}: the teacher arrived at the labelled step unaided.{missing}"
+        )
+    else:
+        print(f"{labelled.labels} runs are model-labelled in {labelled.path}.{missing}")
     rows = [
         [
             own.id,
@@ -55,20 +60,28 @@ def label(
         int | None,
         typer.Option(min=1, metavar="N", help="Stop once --out has N of these runs, spread over the tasks."),
     ] = None,
+    keep_labels: Annotated[
+        bool,
+        typer.Option(
+            "--keep-labels",
+            help="Diagnose the runs that have a label, and keep a diagnosis only if it finds that step.",
+        ),
+    ] = False,
     *,
     flags: ModelFlags,
     reading: ReadingFlags,
 ) -> None:
     """Have a model label each failed run, for `train` to learn from."""
-    loaded, out = load(teacher, flags.options()), out.expanduser()
+    options = labelling.unaided(flags.options()) if keep_labels else flags.options()
+    loaded, out = load(teacher, options), out.expanduser()
     attributing.start(loaded)
-    with readable_logs(sources, replace(reading.options(), second_labels=out)) as logs:
+    with readable_logs(sources, labelling.reading_for(loaded, out, reading.options())) as logs:
         if flags.dry_run:
             left = labelling.unlabelled(loaded, logs, out, budget)
             model_flags.print_costs(most_cost(loaded, left, ["ranked"]))
         elif flags.print_prompts:
             gather_requests(loaded, labelling.unlabelled(loaded, logs, out, budget), ["ranked"])
         elif (labelled := labelling.label(loaded, logs, out, model, review, budget)) and not flags.batch:
-            _print(labelled)
+            _print(labelled, keep_labels)
             if not is_labels(out):
                 logger.info("Pass it as --labels. Beside the logs, NAME.labels.jsonl is found by itself.")

@@ -22,7 +22,7 @@ from whowhen.logs.run_fields import (
 from whowhen.logs.who_and_when import BLAMING_ANOTHER
 from whowhen.records import Label, Step, Trajectory, same_agent
 
-LABEL_KEYS = {"by", "fault", "candidates", "analysis", "fix", "visible"}
+LABEL_KEYS = {"by", "fault", "candidates", "analysis", "fix", "visible", "diagnosed_by"}
 _INSIDE = ("label", "mistake_step", "mistake_agent", "mistake_reason")
 _OF_OUR_RECORD = {"id", "task_id", "steps", "label", "synthetic"}
 # Claude is also a person's name, so a family counts only with a version or a size after it.
@@ -91,6 +91,7 @@ def completed(
         analysis=first_text(fields, "analysis") or None,
         fix=first_text(fields, "fix") or None,
         visible=verdict(fields.get("visible")),
+        diagnosed_by=first_text(fields, "diagnosed_by") or None,
     )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from whowhen.errors import InputError, listed
+from whowhen.logs.diagnoses import Diagnosis, diagnosis_in, takes_diagnosis
 from whowhen.logs.formats.values import decoded
 from whowhen.logs.label_fields import (
     LABEL_KEYS,
@@ -125,7 +126,9 @@ class Labeller:
     def __init__(self, logs: Sequence[Found], remarks: Remarks, options: ReadOptions) -> None:
         self.unused: dict[LabelsFile, str] = {}  # the files of which no row applies to a log, and why
         self.for_other_logs: set[LabelsFile] = set()  # the files of which every row names an unread log
+        self.of_diagnoses: set[LabelsFile] = set()  # the files of which every row is a diagnosis
         self._remarks, self._options = remarks, options
+        self._diagnoses: list[tuple[Found, Diagnosis, str]] = []
         self._index: dict[tuple[str, object], list[Found]] = defaultdict(list)
         self._said: dict[tuple[int, str], tuple[Found, Any, str]] = {}
         self._exported: dict[tuple[int, str], datetime] = {}  # of each label that was said
@@ -296,12 +299,15 @@ class Labeller:
                 raise InputError(f"{problem}. Pass a labels file, or use `whowhen score`.")
             self._remarks.notes.append(f"{problem}, so it was passed over.")
             return
-        stale = stepless = 0
+        stale = stepless = diagnoses = 0
         for row, place in rows:
             with self._remarks.tolerated():
                 fields = fields_of(row, place, "each label as an object with `id` and `step`")
                 if isinstance(fields.get("label"), dict):
                     fields = fields_of(fields.pop("label"), place, "a label") | fields
+                if diagnosis := diagnosis_in(fields, place):
+                    diagnoses += 1
+                    del fields["diagnosis"]
                 unread |= fields.keys() - ROW_KEYS
                 name, digest = first_text(fields, *ID_KEYS), first_text(fields, "log").lower()
                 named, same = self._named(name, file), self._with_steps(fields)
@@ -311,12 +317,16 @@ class Labeller:
                 found = self._match(named, same, digest, place)
                 if not found or not self._is_certain(fields, found, place):
                     stale += 1
+                elif diagnosis:
+                    self._diagnoses.append((found, diagnosis, place))
                 elif not self._take(fields, found, place):
                     stepless += 1
         if len(unmatched) + stale + stepless == len(rows):
             self.unused[file] = _why_unused(unmatched, stale, stepless)
         if rows and len(unmatched) == len(rows):
             self.for_other_logs.add(file)
+        if rows and diagnoses == len(rows):
+            self.of_diagnoses.add(file)
         if unmatched:
             self._remarks.notes.append(
                 f"{file.path}: {len(unmatched)} of {len(rows)} rows name no log that was read "
@@ -324,6 +334,16 @@ class Labeller:
             )
         if unread:
             self._remarks.notes.append(f"{file.path}: these keys were not read: {listed(sorted(unread))}.")
+
+    def _add_diagnoses(self) -> None:
+        for found, diagnosis, place in self._diagnoses:
+            if (label := found.log.label) and diagnosis.explains(label):
+                if takes_diagnosis(label):
+                    found.log = replace(found.log, label=diagnosis.added_to(label))
+            elif diagnosis.analysis:
+                self._remarks.notes.append(
+                    f"{place}: this diagnosis was not used, because its run has no label on that step."
+                )
 
     def apply(self) -> None:
         # Outcomes come late, to meet the labels that they contradict. Models speak only where no person has,
@@ -365,6 +385,7 @@ class Labeller:
                 found.log = replace(
                     log, task=value, task_id=task_id_of(value, "") if derived else log.task_id
                 )
+        self._add_diagnoses()  # last, since each counts only for the label that its run ends up with
         for by, count in on_successes.items():
             self._remarks.notes.append(
                 f"{by}: {count} of this model's labels are on successful runs, and are not used."

@@ -228,24 +228,30 @@ class Reader:
         """Whether this names a labels file that was already found beside other logs."""
         return isinstance(source, str) and is_labels(source) and Path(source).resolve() in self._beside
 
+    def _read_labels(self, labeller: Labeller, files: Sequence[LabelsFile]) -> None:
+        for file in files:
+            with self.remarks.tolerated():
+                labeller.read(file)
+
     def _label(self, read: list[Found]) -> None:
         chosen = {file.path.resolve() for file in self._chosen}
-        if chosen and (
-            others := [str(file.path) for path, file in self._beside.items() if path not in chosen]
-        ):
-            self.remarks.notes.append(f"Another labels file was named, so passed over {listed(others)}.")
+        beside = [file for path, file in self._beside.items() if path not in chosen]
         more = [LabelsFile(path) for path in self.options.more_labels]
-        if read and (files := [*(self._chosen or self._beside.values()), *more]):
-            labeller = Labeller(read, self.remarks, self.options)
-            for file in files:
-                with self.remarks.tolerated():
-                    labeller.read(file)
-            labeller.apply()
-            for file, cause in labeller.unused.items():
-                # Where only some files of a folder were named, its labels may be for the other files.
-                partly_read = file.scope and file.scope.is_dir() and file.scope not in self._walked
-                if file not in more and not (partly_read and file in labeller.for_other_logs):
-                    self._unused[file] = cause
+        if not read or not (chosen or beside or more):
+            return
+        labeller = Labeller(read, self.remarks, self.options)
+        self._read_labels(labeller, self._chosen)
+        # Diagnoses need the labels that they explain, so naming only those sets no file aside.
+        if beside and not labeller.of_diagnoses.issuperset(self._chosen):
+            names, beside = listed([str(file.path) for file in beside]), []
+            self.remarks.notes.append(f"Another labels file was named, so passed over {names}.")
+        self._read_labels(labeller, [*beside, *more])
+        labeller.apply()
+        for file, cause in labeller.unused.items():
+            # Where only some files of a folder were named, its labels may be for the other files.
+            partly_read = file.scope and file.scope.is_dir() and file.scope not in self._walked
+            if file not in more and not (partly_read and file in labeller.for_other_logs):
+                self._unused[file] = cause
 
     def require_labels_used(self) -> None:
         """Refuse a labels file that changed nothing."""

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from whowhen.errors import InputError
+from whowhen.logs.diagnoses import diagnosis_in
 from whowhen.logs.label_fields import candidates_in, labelling_model
 from whowhen.logs.labels import ID_KEYS, LABELS_NAME, ROW_KEYS, is_prediction, rows_in
 from whowhen.logs.run_fields import Remarks, fields_of, first_text, steps_digest, task_digest
 from whowhen.records import Attribution, Candidates, Trajectory
 from whowhen.runtime.files import changing, make_folder, read_text, write_bytes
 
-_NESTED = {"candidates", "wrong_steps", "step_labels", "label"}
+_NESTED = {"candidates", "wrong_steps", "step_labels", "label", "diagnosis"}
 _OF_A_MESSAGE = {"role", "content", "text", "message"}
 
 
@@ -66,27 +67,37 @@ class TeacherFile:
             if digest and log not in same:
                 continue
             if log and by:
-                self.ranked[log.id] = candidates_in(fields, log.steps, place)
+                self._take(log, fields, place)
             elif log:
                 self.by_people.add(log.id)
 
+    def _take(self, log: Trajectory, fields: dict[str, Any], place: str) -> None:
+        if not diagnosis_in(fields, place):
+            self.ranked[log.id] = candidates_in(fields, log.steps, place)
+
+    def _said(self, log: Trajectory, answer: Attribution) -> dict[str, Any]:
+        ranked = answer.candidates or ()
+        return {
+            "step": answer.step,  # and no agent, since `--agent` may have renamed it
+            "by": self.by,
+            "fault": answer.fault,
+            "candidates": [{"step": n, "probability": float(f"{share:.4g}")} for n, share in ranked],
+            "reason": answer.reason,
+            "analysis": answer.analysis,
+            "fix": answer.fix,
+        }
+
     def add(self, log: Trajectory, answer: Attribution) -> None:
         """An empty ranking is kept too, so that the run is not asked about again."""
-        self.ranked[log.id] = candidates = answer.candidates or ()
+        self.ranked[log.id] = answer.candidates or ()
+        task = None if "task" in log.given else task_digest(log)
         self._unsaved.append(
-            {
-                "id": log.id,
-                "log": steps_digest(log),
-                "task_digest": None if "task" in log.given else task_digest(log),
-                "step": answer.step,  # and no agent, since `--agent` may have renamed it
-                "by": self.by,
-                "fault": answer.fault,
-                "candidates": [{"step": n, "probability": float(f"{share:.4g}")} for n, share in candidates],
-                "reason": answer.reason,
-                "analysis": answer.analysis,
-                "fix": answer.fix,
-            }
+            {"id": log.id, "log": steps_digest(log), "task_digest": task, **self._said(log, answer)}
         )
+
+    def gives(self, log: Trajectory) -> bool:
+        """Whether the teacher's row gives this run anything."""
+        return bool(self.ranked.get(log.id))
 
     def save(self) -> None:
         """Write the labels, and keep the rows that a person has added to the file meanwhile."""
@@ -95,3 +106,33 @@ class TeacherFile:
             make_folder(self.path.parent)
             write_bytes(self.path.resolve(), "\n".join(lines).encode())
             self._unsaved = []
+
+
+class DiagnosisFile(TeacherFile):
+    """What `--keep-labels` writes: diagnoses, with their text only where they reach the labelled step."""
+
+    def __init__(self, path: Path, by: str, logs: Sequence[Trajectory]) -> None:
+        self._labelled_steps = {log.id: log.label.step for log in logs if log.label}
+        self._survivors: set[str] = set()  # ids
+        super().__init__(path, by, logs)
+
+    def _take(self, log: Trajectory, fields: dict[str, Any], place: str) -> None:
+        if not (diagnosis := diagnosis_in(fields, place)):
+            return
+        if diagnosis.explains(log.label):
+            self._survivors.add(log.id)
+        elif log.label and log.label.step == diagnosis.step:
+            return  # The label has since been moved to the teacher's step, so the text is wanted after all.
+        self.ranked[log.id] = ()
+
+    def _said(self, log: Trajectory, answer: Attribution) -> dict[str, Any]:
+        # A prompted local model writes only a reason, and it too saw nothing but the log.
+        analysis = answer.analysis or answer.reason
+        diagnosis: dict[str, Any] = {"step": answer.step if analysis else None}
+        if diagnosis["step"] == self._labelled_steps[log.id]:
+            diagnosis |= {"analysis": analysis, "fault": answer.fault, "fix": answer.fix}
+            self._survivors.add(log.id)
+        return {"by": self.by, "diagnosis": diagnosis}
+
+    def gives(self, log: Trajectory) -> bool:
+        return log.id in self._survivors

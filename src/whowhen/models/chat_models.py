@@ -14,10 +14,12 @@ from whowhen.masking.runs import MaskedRun, Masking
 from whowhen.models.budget import Cutter
 from whowhen.models.chat.dry_run import DryResponder
 from whowhen.models.chat.judge import ChatJudge, Responder
+from whowhen.models.chat.prompts import Suspicion
 from whowhen.models.chat.rough_tokens import RoughTokenizer
 from whowhen.models.manifest import MANIFEST_FILE, MERGED_NOTES, adapter_hash, read_manifest, stored_recipe
 from whowhen.models.model import AnswerStore, Model
 from whowhen.models.options import Options, default_cache
+from whowhen.models.signals.table import plain_scores
 from whowhen.models.step_model import evidence_scores
 from whowhen.recipe.settings import Recipe, check_recipe
 from whowhen.records import Attribution, Excerpt, Trajectory
@@ -69,6 +71,10 @@ class ChatModel(Model):
     @abstractmethod
     def judge(self) -> ChatJudge: ...
 
+    def _suspicion(self) -> Suspicion:
+        """Return the scores by which a long log is shortened. `evidence` was trained on public labels."""
+        return plain_scores if self.options.unaided else evidence_scores
+
     def _search(self, log: Trajectory, judge: ChatJudge, strategy: str) -> Attribution:
         run = MaskedRun(log, self.masking)  # whole, so that no cut can halve a key
         return run.restored(search(run.log, judge, strategy, self.settings.show_answer))
@@ -92,6 +98,7 @@ class ChatModel(Model):
         return {
             "input": self.settings.model_dump(),
             "plugins": plugins.fingerprints([self.settings.template]),
+            **({"unaided": True} if self.options.unaided else {}),
         }
 
 
@@ -134,7 +141,7 @@ class LocalChatModel(ChatModel):
         assert self._loaded
         weights, cutter = self._loaded
         # A generator keeps to the prompts that it was trained on.
-        suspicion = None if self.manifest else evidence_scores
+        suspicion = None if self.manifest else self._suspicion()
         return ChatJudge(LocalResponder(weights, cutter), cutter, suspicion=suspicion)
 
     def answering(self, logs: Sequence[Trajectory]) -> AbstractContextManager[object]:
@@ -201,7 +208,7 @@ class RemoteModel(ChatModel):
             self.responder,
             self._cutter,
             writes_rankings=True,
-            suspicion=evidence_scores,
+            suspicion=self._suspicion(),
             ledger=self.options.ledger,
         )
 

@@ -39,6 +39,7 @@ class EarlierTraining(BaseModel):
     synthetic_logs: int
     unverified_logs: int
     model_labelled_logs: int = 0
+    model_diagnosed_logs: int = 0
     data_sets: list[str] | None = None
     data_hash: str
     step_counts: dict[str, dict[int, int]]
@@ -76,6 +77,7 @@ class Manifest(BaseModel):
     synthetic_logs: int = 0  # of `logs`
     unverified_logs: int = 0  # of those, with an injected fault that no replay verified
     model_labelled_logs: int = 0  # of `logs`
+    model_diagnosed_logs: int = 0  # of a generator's `logs`: a teacher added the analysis to their label
     data_sets: list[str] | None = None  # the named ones among `logs`; None if that was not recorded
     data_hash: str
     task_marks: list[str]

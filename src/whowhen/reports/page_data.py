@@ -95,6 +95,7 @@ def _label(label: Label, run: MaskedRun) -> dict[str, Any]:
         "fix": label.fix,
         "visible": label.visible,
         "by": run.text(label.by),
+        "diagnosed_by": run.text(label.diagnosed_by),
         "candidates": [{"step": step, "probability": share} for step, share in label.candidates],
     }
 

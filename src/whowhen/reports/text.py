@@ -24,6 +24,9 @@ def _label(log: Trajectory) -> list[str]:
     reason = f": {excerpt(log.label.reason, 300)}" if log.label.reason else ""
     maker = f" (model-labelled, by {excerpt(by.removeprefix('model:'), 80)})" if (by := log.label.by) else ""
     lines = [f"  Label{maker}: step {log.label.step}, {excerpt(log.label.agent, 80)}{reason}"]
+    if log.label.diagnosed_by and log.label.analysis:
+        teacher = excerpt(log.label.diagnosed_by.removeprefix("model:"), 80)
+        lines.append(f"  Analysis (written by a model, {teacher}): {excerpt(log.label.analysis, 600)}")
     if not same_agent(log.label.agent, speaker := log.steps[log.label.step].agent):
         lines.append(f"  But that step is by {excerpt(speaker, 80)}. Steps count from 0.")
     return lines

@@ -28,6 +28,7 @@ MANIFEST_DEFAULTS: Record = {
     "unverified_logs": 0,
     "earlier": [],
     "model_labelled_logs": 0,
+    "model_diagnosed_logs": 0,
     "data_sets": None,
     "first_head": None,
 }

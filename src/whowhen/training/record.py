@@ -28,6 +28,7 @@ def manifest_for(
     heads: dict[str, Head],
     chosen: dict[str, Any],
 ) -> Manifest:
+    diagnosed = sum(bool(log.label and log.label.diagnosed_by) for log in logs)
     return Manifest(
         recipe=recipe.record(),
         base_revision=_base_revision(recipe),
@@ -42,6 +43,7 @@ def manifest_for(
         synthetic_logs=sum(log.synthetic for log in logs),
         unverified_logs=sum(not log.injection.verified for log in logs if log.injection),
         model_labelled_logs=sum(bool(log.label and log.label.by) for log in logs),
+        model_diagnosed_logs=diagnosed if recipe.kind == "generator" else 0,
         data_sets=data_sets_of(log.subset for log in logs),
         data_hash=data_hash(logs),
         task_marks=sorted({mark for log in logs for mark in task_marks(log)}),

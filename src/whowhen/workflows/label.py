@@ -1,21 +1,29 @@
-"""Have a model label failed runs, and find those on which a person's look is worth most."""
+"""Have a model label failed runs, and find those on which a person's look is worth most.
+
+With `--keep-labels` it diagnoses runs that have a label instead. It is shown nothing of that label, so a
+diagnosis that arrives at the labelled step is reasoning that the log alone supports.
+"""
 
 import logging
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from whowhen.data.choosing import labelling_order
+from whowhen.data.corpus import of_marked_tasks
 from whowhen.errors import InputError, listed
-from whowhen.logs.teacher_labels import TeacherFile
-from whowhen.models.chat_models import RemoteModel
+from whowhen.logs.diagnoses import takes_diagnosis
+from whowhen.logs.folders import is_labels
+from whowhen.logs.read_options import ReadOptions
+from whowhen.logs.teacher_labels import DiagnosisFile, TeacherFile
+from whowhen.models.chat_models import ChatModel, RemoteModel
 from whowhen.models.fusion import default_weights, fuse
 from whowhen.models.load import load
 from whowhen.models.model import Model
 from whowhen.models.options import ModelName, Options
-from whowhen.records import Attribution, Candidates, Trajectory
+from whowhen.records import Attribution, Candidates, Trajectory, label_of
 from whowhen.runtime.jobs import locked
 from whowhen.runtime.progress import progress
 from whowhen.workflows.attribute import attribute, gather_requests
@@ -43,7 +51,8 @@ class Labelled:
     """A teacher's labels file. It serves wherever a path does."""
 
     path: Path
-    labels: int  # runs that have this teacher's label, from now or before
+    labels: int  # runs that have this teacher's label or surviving diagnosis, from now or before
+    dropped: tuple[str, ...] = ()  # with `keep_labels`, the ids of those whose diagnosis did not survive
     missing: tuple[str, ...] = ()  # the ids of those that a rerun asks about
     review: tuple[Doubt, ...] = field(default=(), repr=False)  # the most doubtful first
     batch: tuple[Path, ...] = ()
@@ -52,8 +61,18 @@ class Labelled:
         return str(self.path)
 
 
-def _maker(teacher: Model) -> str:
-    return f"model:{teacher.source}"
+def unaided(options: Options) -> Options:
+    """Return a teacher's options for `--keep-labels`. The functions below tell that mode by them."""
+    if options.show_answer:
+        raise InputError("--keep-labels wants diagnoses that rest on the log alone. Leave out --show-answer.")
+    if options.reasons is False:
+        raise InputError("--keep-labels is for the teacher's reasoning. Leave out --no-reasons.")
+    return replace(options, unaided=True, show_answer=False)
+
+
+def reading_for(teacher: Model, out: Path, reading: ReadOptions) -> ReadOptions:
+    """Have the reader pass over `out`, unless it may hold the very labels that are to be diagnosed."""
+    return reading if teacher.options.unaided and is_labels(out) else replace(reading, second_labels=out)
 
 
 def _failed(logs: Sequence[Trajectory]) -> list[Trajectory]:
@@ -64,6 +83,43 @@ def _failed(logs: Sequence[Trajectory]) -> list[Trajectory]:
     if len(failed) < len(logs):
         logger.info("Skipped %d of %d runs that are marked successful.", len(logs) - len(failed), len(logs))
     return failed
+
+
+def _to_diagnose(logs: Sequence[Trajectory], file: TeacherFile) -> list[Trajectory]:
+    """Return the runs whose label can gain a diagnosis or has one in the file, with that label taken off."""
+    labelled = [log for log in logs if log.label]
+    wanted = [log for log in labelled if log.id in file.ranked or takes_diagnosis(label_of(log))]
+    blamed = sum(bool(log.blamed) for log in logs if not log.label)
+    skipped = {
+        "have no label": len(logs) - len(labelled) - blamed,
+        # Where one agent does most of the work, nearly any diagnosis would pass that check.
+        "name only an agent (plain `label` can give those a step)": blamed,
+        "have a person's analysis or a diagnosis already": len(labelled) - len(wanted),
+    }
+    causes = "; ".join(f"{count} {cause}" for cause, count in skipped.items() if count)
+    if not wanted:
+        raise InputError(
+            f"No run has a labelled step to diagnose: {causes}. Pass --labels, or leave out --keep-labels."
+        )
+    if causes:
+        logger.info("Skipped %d of %d runs: %s.", len(logs) - len(wanted), len(logs), causes)
+    return [replace(log, label=None, wrong_steps=()) for log in wanted]
+
+
+def _work(teacher: Model, logs: Sequence[Trajectory], out: Path) -> tuple[TeacherFile, list[Trajectory]]:
+    """Return the teacher's file, and the runs that should end up in it."""
+    maker = f"model:{teacher.source}"
+    if not teacher.options.unaided:
+        return TeacherFile(out, maker, logs), _failed(logs)
+    if not isinstance(teacher, ChatModel):
+        raise InputError(f"{teacher.source}: writes no text. Give --keep-labels a chat model as --teacher.")
+    runs = _to_diagnose(logs, file := DiagnosisFile(out, maker, logs))
+    if teacher.manifest and (seen := of_marked_tasks(runs, teacher.manifest.task_marks)):
+        raise InputError(
+            f"{teacher.source}: was trained on the tasks of {len(seen)} of these runs, so it would not "
+            "reach their labels unaided. Pass another --teacher."
+        )
+    return file, runs
 
 
 def _to_ask(failed: Sequence[Trajectory], file: TeacherFile, budget: int | None) -> list[Trajectory]:
@@ -88,8 +144,8 @@ def unlabelled(
     teacher: Model, logs: Sequence[Trajectory], out: Path, budget: int | None = None
 ) -> list[Trajectory]:
     """Return the runs that `label` would ask about."""
-    file = TeacherFile(out, _maker(teacher), logs)
-    return _to_ask(_failed(logs), file, budget)
+    file, runs = _work(teacher, logs, out)
+    return _to_ask(runs, file, budget)
 
 
 def _teach(teacher: Model, logs: Sequence[Trajectory], file: TeacherFile) -> None:
@@ -162,7 +218,7 @@ def label(
         raise InputError(f"{own.source}: is remote, and --model names a local one. Pass it as --teacher.")
     batch, doubts = [], []
     with locked(out):
-        file, failed = TeacherFile(out, _maker(teacher), logs), _failed(logs)
+        file, failed = _work(teacher, logs, out)
         left, before = _to_ask(failed, file, budget), len(file.ranked)
         if options.ledger.batch:
             gather_requests(teacher, left, ["ranked"])
@@ -173,10 +229,12 @@ def label(
             logger.info(
                 "%s: added %d rows, and now has %d.", out, len(file.ranked) - before, len(file.ranked)
             )
-            doubts = _review(own, failed, file, review)
+            doubts = [] if options.unaided else _review(own, failed, file, review)
+    dropped = [log.id for log in failed if log.id in file.ranked and not file.gives(log)]
     return Labelled(
         path=out,
-        labels=sum(bool(file.ranked.get(log.id)) for log in failed),
+        labels=sum(map(file.gives, failed)),
+        dropped=tuple(dropped) if options.unaided else (),
         missing=tuple(log.id for log in left if log.id not in file.ranked),
         review=tuple(doubts),
         batch=tuple(batch),

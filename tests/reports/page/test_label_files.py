@@ -257,7 +257,12 @@ def test_clearing_a_mark_brings_back_an_imported_teachers_label(tab, show, tmp_p
 
 
 def test_a_teachers_diagnosis_survives_an_import_and_an_export(tab, show, tmp_path):
-    said = {"analysis": "It never looked.", "fix": "Make it look.", "visible": False}
+    said = {
+        "analysis": "It never looked.",
+        "fix": "Make it look.",
+        "visible": False,
+        "diagnosed_by": "model:b",
+    }
     write_logs([log("a")], tmp_path / "runs.jsonl")
     teacher = write_rows(tmp_path / "labels.jsonl", [{"id": "a", "step": 1, "by": "model:teacher", **said}])
     show(read_logs(tmp_path / "runs.jsonl"))

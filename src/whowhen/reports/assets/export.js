@@ -18,7 +18,7 @@ const hasRow = (run) => Boolean(labelOf(run)) || isRemoved(run) || Object.keys(r
 
 export const canExport = () => runs.some(hasRow) || keptRows().length > 0;
 
-function labelFields(run, { step, agent, reason, fault, analysis, fix, visible, by, candidates }) {
+function labelFields(run, { step, agent, reason, fault, analysis, fix, visible, by, diagnosed_by, candidates }) {
   return {
     agent: agent ?? run.agents[run.steps[step].lane],
     step,
@@ -28,6 +28,7 @@ function labelFields(run, { step, agent, reason, fault, analysis, fix, visible, 
     fix: fix || undefined,
     visible: visible ?? undefined,
     by: by || undefined,
+    diagnosed_by: diagnosed_by || undefined,
     candidates: candidates?.length ? candidates : undefined,
   };
 }

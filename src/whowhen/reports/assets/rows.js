@@ -82,7 +82,15 @@ function rowIn([value, place]) {
   const by = model && `model:${model[1] || "unnamed"}`;
   const words = { reason: text("reason"), fault: text("fault"), analysis: text("analysis"), fix: text("fix") };
   const visible = typeof fields.visible === "boolean" ? fields.visible : null;
-  const label = { step, agent: text("agent") || null, ...words, visible, by, candidates };
+  const label = {
+    step,
+    agent: text("agent") || null,
+    ...words,
+    visible,
+    by,
+    diagnosed_by: text("diagnosed_by"),
+    candidates,
+  };
   return {
     place,
     value,
