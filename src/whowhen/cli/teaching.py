@@ -28,7 +28,7 @@ def _print(labelled: labelling.Labelled, keep_labels: bool) -> None:
     if keep_labels:
         print(
             f"{labelled.labels} of {labelled.labels + len(labelled.dropped)} diagnoses survive in "
-            f"{labelled.path}: the teacher arrived at the labelled step unaided.{missing}"
+            f"{labelled.path}. To survive, one must arrive at the labelled step unaided.{missing}"
         )
     else:
         print(f"{labelled.labels} runs are model-labelled in {labelled.path}.{missing}")
