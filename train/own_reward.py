@@ -11,7 +11,7 @@ import whowhen
 
 def not_too_late(reply: str, label: whowhen.Label, steps: int) -> float:
     """A person who reads on from an early step still meets the fault. From a late one, they never do."""
-    named = re.match(r"Step: ([0-9]+)", reply)
+    named = re.search(r"^Step: ([0-9]+)", reply, re.MULTILINE)
     return 1 - (label.step - int(named[1])) / steps if named and int(named[1]) <= label.step else 0.0
 
 

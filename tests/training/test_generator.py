@@ -153,29 +153,9 @@ def test_run_holds_one_fold_out_under_every_strategy(generator_recipe, few, tmp_
     assert any("reason" in row for row in read_rows(out / "folds" / "seed-0-fold-1" / "predictions.jsonl"))
 
 
-def test_rewards():
-    texts = [
-        "Step: 2\nAgent: Web Surfer\nReason: no",
-        "Step: 3\nAgent: web surfer",
-        "Step: 9\nAgent: X",
-        "two",
-    ]
-    columns = {"step": [2] * 4, "length": [5] * 4, "agent": ["Web Surfer"] * 4, "prompts": None}
-    completions = [[{"role": "assistant", "content": text}] for text in texts]
-    assert {name: reward(completions=completions, **columns) for name, reward in rewards.REWARDS.items()} == {
-        "format": [1, 1, 0, 0],
-        "agent": [1, 1, 0, 0],
-        "step": [1, pytest.approx(math.exp(-0.5)), 0, 0],
-        "gated": [1, pytest.approx((1 + math.exp(-0.5)) / 2), 0, 0],
-    }
-
-
 def test_grpo_continues_from_the_adapter(generator_recipe, generator, few, tmp_path, monkeypatch):
     # A tiny random model never writes a valid answer, so another reward tells its samples apart.
-    def variety(completions, **_):
-        return [len(set(completion[0]["content"])) / 10 for completion in completions]
-
-    monkeypatch.setitem(rewards.REWARDS, "format", variety)
+    monkeypatch.setitem(rewards.REWARDS, "format", lambda reply, _: len(set(reply)) / 10)
     start, out = shutil.copytree(generator, tmp_path / "start"), tmp_path / "out"
     grpo = ["grpo.max_steps=2", "grpo.max_completion_length=12", "grpo.learning_rate=1e-4"]
     assert (

@@ -32,7 +32,7 @@ def test_options_reach_their_trainers_in_a_process_that_sees_two_gpus(
     monkeypatch.setattr(
         TrainingArguments, "__post_init__", lambda self: check(self) or setattr(self, "_n_gpu", 2)
     )
-    monkeypatch.setitem(rewards.REWARDS, "format", lambda completions, **_: [0.0, 1.0, 2.0, 3.0])
+    monkeypatch.setitem(rewards.REWARDS, "format", lambda reply, _: len(set(reply)))
     options = ["training.adam_beta2=0.9", "sft.optim=sgd", "grpo.beta=1e-1", "grpo.loss_type=DR_GRPO"]
     train(*options, "grpo.learning_rate=0.01").ok()
     sft, grpo = trainers

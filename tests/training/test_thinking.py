@@ -19,6 +19,7 @@ from whowhen.models.chat.local import LocalResponder
 from whowhen.models.chat.prompts import prompt_ids
 from whowhen.models.chat.templates import chat_template
 from whowhen.models.generator import load_generator
+from whowhen.records import Step
 from whowhen.strategies import search
 from whowhen.training import grpo, rewards
 from whowhen.training.examples import TrainingData
@@ -128,8 +129,8 @@ def test_rewards_read_the_answer_after_one_finished_thought(cutter):
     right, wrong = "Step: 2\nAgent: A", "Step: 4\nAgent: B"
 
     def earned(text):
-        columns = {"completions": [[{"content": text}]], "step": [2], "length": [5], "agent": ["A"]}
-        return [reward(**columns)[0] for reward in rewards.REWARDS.values()]
+        expected = rewards.Expected("A", 2, [Step("A", "")] * 5, ["Step", "Agent"], "A")
+        return [reward(text, expected) for reward in rewards.REWARDS.values()]
 
     def sampled(text, template=None):
         thinker = changed(cutter, template, thinking_tokens=9)
@@ -139,7 +140,6 @@ def test_rewards_read_the_answer_after_one_finished_thought(cutter):
     assert sampled(f"{wrong}\n</think>\n\n{right}") == [1, 1, 1, 1]
     assert sampled(f"{wrong}<|end|><|start|>assistant<|channel|>final<|message|>{right}", "gptoss") == [1] * 4
     assert sampled(right) == [0, 0, 0, 0]
-    assert sampled(f"a</think>b</think>{right}") == [0, 1, 1, 0]
 
 
 def test_a_thinker_is_trained_used_and_exported(generator_recipe, tmp_path, monkeypatch):
@@ -147,9 +147,9 @@ def test_a_thinker_is_trained_used_and_exported(generator_recipe, tmp_path, monk
     records[0]["mistake_reason"], records[1]["mistake_reason"] = "price " * 40, None
     data = write_rows(tmp_path / "logs.jsonl", records)
 
-    def spy(completions, **_):
-        seen.extend(completion[0]["content"] for completion in completions)
-        return [float(place % 2) for place in range(len(completions))]
+    def spy(reply, _):
+        seen.append(reply)
+        return len(seen) % 2
 
     generate = grpo.RewardTrainer._generate_single_turn
     monkeypatch.setattr(

@@ -203,15 +203,16 @@ class SftSettings(TrainerSection):
 
 
 class GrpoSettings(TrainerSection):
-    """All but the first two are named as in `trl.GRPOConfig`, which receives them."""
+    """All but the first three are named as in `trl.GRPOConfig`, which receives them."""
 
     section = "grpo"
 
     rewards: Several[Annotated[str, AfterValidator(_reward_name)]] = ["format", "agent", "step"]
     logs_per_step: Count = 1
+    logs_at_once: Whole | None = None
     max_steps: Whole = 0
     num_generations: Annotated[Count, Field(ge=2)] = 4
-    max_completion_length: Count = 96
+    max_completion_length: Count | None = None
     learning_rate: Positive = 2e-5
     temperature: Positive = 1.0
 

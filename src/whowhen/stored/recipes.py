@@ -73,6 +73,7 @@ RECIPE_DEFAULTS: dict[str, Any] = {
     "grpo": {
         "rewards": ["format", "agent", "step"],
         "logs_per_step": 1,
+        "logs_at_once": 0,
         "max_steps": 0,
         "num_generations": 4,
         "max_completion_length": 96,

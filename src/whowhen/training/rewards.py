@@ -1,77 +1,99 @@
-"""GRPO's rewards. TRL calls each by keyword, with the completions and every column of the data set."""
+"""GRPO's rewards. A sample is read as any chat model's reply is, so a right answer earns them in any form."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 from whowhen import plugins
 from whowhen.errors import InputError
-from whowhen.models.chat.replies import read_agent, stated_step
-from whowhen.records import Label, same_agent
-
-Completions = Sequence[Sequence[dict[str, str]]]
+from whowhen.models.chat.replies import leading_candidate, read_agent, read_step, read_text
+from whowhen.records import FAULTS, Label, Step, same_agent
 
 STEP_SIGMA = 1.0
-_FORM = re.compile(
-    r"(?:<think>(?s:(?!</?think>).)*</think>\s*)?Step: ([0-9]{1,9})\nAgent: \S.*(\nReason: \S.*)?"
-)
 
 
-def _texts(completions: Completions) -> list[str]:
-    return [(completion[-1].get("content") or "").strip() for completion in completions]
+@dataclass(frozen=True)
+class Expected:
+    """What the samples of one log are rewarded for."""
+
+    agent: str
+    step: int | None  # None if the label names only the agent
+    steps: Sequence[Step]
+    keys: Sequence[str]  # of the lines that the prompt asks for
+    shown_agent: str  # as the prompt writes it, which cuts a long name
 
 
-def format_reward(completions: Completions, length: Sequence[int], **_: Any) -> list[float]:
-    """1 for the form that was asked for, with a step that the log has. One thought may come first."""
-    forms = map(_FORM.fullmatch, _texts(completions))
-    return [float(bool(form and int(form[1]) < steps)) for form, steps in zip(forms, length, strict=True)]
+Reward = Callable[[str, Expected], float | None]  # None where it doesn't apply
 
 
-def agent_reward(completions: Completions, agent: Sequence[str], **_: Any) -> list[float]:
-    named = (read_agent(text, ()) or "" for text in _texts(completions))
-    return [float(same_agent(given, true)) for given, true in zip(named, agent, strict=True)]
+def _step(reply: str, expected: Expected) -> int | None:
+    step = read_step(leading_candidate(reply))
+    return step if step is not None and step < len(expected.steps) else None
 
 
-def step_reward(
-    completions: Completions, step: Sequence[int], length: Sequence[int], **_: Any
-) -> list[float]:
+def _agent(reply: str, expected: Expected) -> str | None:
+    """A reply that names only a step blames whoever took it."""
+    step = _step(reply, expected)
+    stated = read_agent(leading_candidate(reply), expected.steps)
+    return stated or (None if step is None else expected.steps[step].agent)
+
+
+def _is_answer(reply: str, expected: Expected) -> bool:
+    return (_agent if expected.step is None else _step)(reply, expected) is not None
+
+
+def _has_line(reply: str, key: str) -> bool:
+    text = read_text(reply, key.lower()) or ""
+    return text.lower().strip(".") in FAULTS if key == "Fault" else bool(text)
+
+
+def format_reward(reply: str, expected: Expected) -> float:
+    """Return the share of the lines that were asked for, or 0 if the reply gives no answer."""
+    if not _is_answer(reply, expected):
+        return 0.0
+    return sum(_has_line(reply, key) for key in expected.keys) / len(expected.keys)
+
+
+def agent_reward(reply: str, expected: Expected) -> float:
+    given = _agent(reply, expected) or ""
+    return float(same_agent(given, expected.agent) or same_agent(given, expected.shown_agent))
+
+
+def step_reward(reply: str, expected: Expected) -> float | None:
     """1 at the decisive step, falling off as a Gaussian, so that a near miss still gives a gradient."""
-    return [
-        0.0 if given is None or given >= steps else math.exp(-(((given - true) / STEP_SIGMA) ** 2) / 2)
-        for given, true, steps in zip(map(stated_step, _texts(completions)), step, length, strict=True)
-    ]
+    if expected.step is None:
+        return None
+    given = _step(reply, expected)
+    return 0.0 if given is None else math.exp(-(((given - expected.step) / STEP_SIGMA) ** 2) / 2)
 
 
-def gated_reward(**columns: Any) -> list[float]:
-    """AgenTracer's: the mean of the agent's and the step's, and nothing without the format."""
-    parts = (reward(**columns) for reward in (format_reward, agent_reward, step_reward))
-    return [form * (agent + step) / 2 for form, agent, step in zip(*parts, strict=True)]
+def gated_reward(reply: str, expected: Expected) -> float:
+    """AgenTracer's: the mean of the agent's and the step's, and nothing for a reply that is no answer."""
+    if not _is_answer(reply, expected):
+        return 0.0
+    agent, step = agent_reward(reply, expected), step_reward(reply, expected)
+    return agent if step is None else (agent + step) / 2
 
 
-REWARDS: dict[str, Callable[..., list[float]]] = {
+REWARDS: dict[str, Reward] = {
     "format": format_reward,
     "agent": agent_reward,
     "step": step_reward,
     "gated": gated_reward,
 }
+AGENT_REWARDS = {"agent", "gated"}  # those that a label without a step can teach by
 
 
-def reward_named(name: str) -> Callable[..., list[float]]:
-    """A user's own is called with one completion's text, the label, and the log's number of steps."""
+def reward_named(name: str) -> Reward:
+    """A user's own is called with one sample's text, the label, and the log's number of steps."""
 
-    def plugged_in(
-        completions: Completions, agent: Sequence[str], step: Sequence[int], length: Sequence[int], **_: Any
-    ) -> list[float]:
-        values = [
-            plugins.call(name, text, Label(own_agent, own_step), steps)
-            for text, own_agent, own_step, steps in zip(_texts(completions), agent, step, length, strict=True)
-        ]
-        for value in values:
-            if not isinstance(value, Real) or not math.isfinite(value):
-                raise InputError(f"{name}: returned {repr(value)[:60]}. Return one finite number.")
-        return list(map(float, values))
+    def plugged_in(reply: str, expected: Expected) -> float | None:
+        if expected.step is None:
+            return None
+        value = plugins.call(name, reply, Label(expected.agent, expected.step), len(expected.steps))
+        if not isinstance(value, Real) or not math.isfinite(value):
+            raise InputError(f"{name}: returned {repr(value)[:60]}. Return one finite number.")
+        return float(value)
 
-    plugged_in.__name__ = name  # under which TRL logs it
     return REWARDS.get(name, plugged_in)

@@ -31,11 +31,13 @@ def blocked_attention(query: Tensor, key: Tensor, value: Tensor, scaling: float)
     return torch.cat(parts).reshape(1, tokens, heads, size)
 
 
-def one_query_attention(query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
+def one_query_attention(
+    query: Tensor, key: Tensor, value: Tensor, scaling: float, mask: Tensor | None = None
+) -> Tensor:
     """A new token's attention. Heads that share their keys go in as rows, so that the keys are read once."""
-    rows = query.reshape(1, key.shape[1], -1, query.shape[3])
-    output = nn.functional.scaled_dot_product_attention(rows, key, value, scale=scaling)
-    return output.reshape(1, 1, query.shape[1], -1)
+    rows = query.reshape(len(query), key.shape[1], -1, query.shape[3])
+    output = nn.functional.scaled_dot_product_attention(rows, key, value, mask, scale=scaling)
+    return output.reshape(len(query), 1, query.shape[1], -1)
 
 
 class _OneDnnLinear(nn.Linear):

@@ -7,13 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AttentionInterface
+from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
 
 from whowhen.models.backbone.families import FAMILIES
 from whowhen.models.backbone.kernels import LONGEST, blocked_attention, one_query_attention
 
 PACKED = "whowhen_packed"
+_SAMPLING = "whowhen_sampling"
 
 
 def _mask(query: Tensor, key: Tensor, causal: bool, window: int | None) -> Tensor:
@@ -64,7 +66,22 @@ def _attention(
     return torch.cat([_of_one(module, q, k, v, **options) for q, k, v in parts], 1), None
 
 
+def _sampling_attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    **options: Any,
+) -> tuple[Tensor, None]:
+    if query.shape[2] == 1:
+        return one_query_attention(query, key, value, options["scaling"], attention_mask), None
+    return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+
+
 AttentionInterface.register(PACKED, _attention)
+AttentionInterface.register(_SAMPLING, _sampling_attention)
+AttentionMaskInterface.register(_SAMPLING, sdpa_mask)
 
 
 def _as_rows(_: nn.Module, args: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -97,13 +114,23 @@ def positions(lengths: Sequence[int], device: torch.device) -> Tensor:
 
 
 @contextmanager
-def packed_attention(config: Any) -> Iterator[None]:
-    """Within it a model takes `lengths`, and makes no masks, which generation would need."""
-    usual, config._attn_implementation = config._attn_implementation, PACKED
+def _attending(config: Any, implementation: str) -> Iterator[None]:
+    usual, config._attn_implementation = config._attn_implementation, implementation
     try:
         yield
     finally:
         config._attn_implementation = usual
+
+
+def packed_attention(config: Any) -> AbstractContextManager[None]:
+    """Within it a model takes `lengths`, and makes no masks, which generation would need."""
+    return _attending(config, PACKED)
+
+
+def fast_cpu_sampling(model: Any) -> AbstractContextManager[None]:
+    """Use the kernel for one new token in a padded batch on a CPU."""
+    applies = next(model.parameters()).is_cpu and model.config.model_type in FAMILIES
+    return _attending(model.config, _SAMPLING) if applies else nullcontext()
 
 
 def fast_cpu_attention(model: Any) -> AbstractContextManager[None]:

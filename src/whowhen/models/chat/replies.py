@@ -201,7 +201,7 @@ def read_agent(reply: str, steps: Sequence[Step]) -> str | None:
     for value in _values(reply, "agent"):
         written = _first_line(value).strip("\"'[]()<>.,;: ")
         agents = sorted({step.agent for step in steps}, key=lambda agent: (-len(agent), agent))
-        for name in (written, written.partition("(")[0]):
+        for name in (_first_line(value), written, written.partition("(")[0]):
             if known := next((agent for agent in agents if same_agent(agent, name)), None):
                 return known
         if written:
