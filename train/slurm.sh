@@ -3,6 +3,7 @@
 # Usage, with the environment active and --out on a shared file system:
 #   sbatch train/slurm.sh train sft-qwen2.5-72b --hardware zero3 --out checkpoints/72b \
 #       training.gradient_accumulation_steps=16
+# If the nodes can't reach each other, export GLOO_SOCKET_IFNAME as the interface that joins them, such as ib0.
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
 #SBATCH --gpus-per-node=8

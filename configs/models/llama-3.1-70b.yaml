@@ -1,3 +1,5 @@
 model: meta-llama/Llama-3.1-70B-Instruct
 head:
   layers: [27, 40, 53]  # a third, a half and two thirds of its 80
+grpo:
+  logs_at_once: 0  # the keys and values of a long log's eight samples would fill a card

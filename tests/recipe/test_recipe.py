@@ -11,7 +11,7 @@ def test_every_built_in_recipe_loads_by_name_and_by_path(path):
     assert load_recipe(path.stem) == load_recipe(path.stem.upper()) == load_recipe(str(path))
 
 
-@pytest.mark.parametrize("hardware", ["one-gpu", "qlora", "zero2", "zero3", "zero3-offload"])
+@pytest.mark.parametrize("hardware", ["cpu", "one-gpu", "qlora", "zero2", "zero3", "zero3-offload"])
 def test_every_recipe_loads_with_every_hardware(hardware):
     recipes = {name: load_recipe(name, hardware=hardware) for name in built_in()}
     assert len(recipes) >= 3 + 3 * 8

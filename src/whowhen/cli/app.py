@@ -28,6 +28,7 @@ from whowhen.errors import InputError
 from whowhen.masking.messages import default_masking, masked
 from whowhen.reports.markup import printable
 from whowhen.runtime import ranks
+from whowhen.runtime.gpu import out_of_memory
 from whowhen.runtime.output import checked_output
 from whowhen.runtime.write_faults import writing
 
@@ -102,7 +103,7 @@ def main(*command: str) -> None:
         sys.stdout = io.StringIO()
     try:
         # Libraries also write where we don't ask them to.
-        with writing("A temporary file or a cache in the home folder"), checked_output():
+        with writing("A temporary file or a cache in the home folder"), checked_output(), out_of_memory():
             app([*command, *sys.argv[1:]], prog_name="whowhen")
     except InputError as error:
         logger.error("%s", error)

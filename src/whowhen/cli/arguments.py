@@ -59,7 +59,7 @@ HardwareName = Annotated[
     typer.Option(
         "--hardware",
         metavar="HARDWARE",
-        help="A YAML file, or int8, one-gpu, qlora, zero2, zero3 or zero3-offload.",
+        help="A YAML file, or cpu, int8, one-gpu, qlora, zero2, zero3 or zero3-offload.",
     ),
 ]
 Resumable = Annotated[

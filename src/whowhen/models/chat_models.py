@@ -151,8 +151,11 @@ class LocalChatModel(ChatModel):
         return in_step(self._loaded[0])
 
     def identity(self) -> dict[str, Any]:
-        from whowhen.models.backbone.base_model import fingerprint
+        from whowhen.models.backbone.base_model import fingerprint, load_config
+        from whowhen.models.backbone.room import require_weights_fit
 
+        if not self._adapter:  # whose fingerprint downloads its weights
+            require_weights_fit(self.recipe, load_config(self.recipe))
         return {
             "model": adapter_hash(self._adapter) if self._adapter else fingerprint(self.recipe),
             "hardware": self.options.machine.model_dump(include={"dtype", "quantization"}),

@@ -1,5 +1,6 @@
 """What this machine's processor is good at. torch is imported only when asked."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,9 +20,10 @@ def is_amd() -> bool:
 
 
 def fast_bf16() -> bool:
-    """Emulated bf16 is far slower than fp32, and so is Intel's without AMX."""
+    """Emulated bf16 is far slower than fp32, and so is Intel's without AMX, and torch's on a Mac."""
     has = _capabilities()
-    return bool((is_amd() and has.get("avx512_bf16")) or has.get("amx_bf16") or has.get("bf16"))
+    on_arm = has.get("bf16") and sys.platform != "darwin"
+    return bool((is_amd() and has.get("avx512_bf16")) or has.get("amx_bf16") or on_arm)
 
 
 def fast_int8() -> bool:

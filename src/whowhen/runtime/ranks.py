@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
 
-from whowhen.errors import InputError
+from whowhen.errors import InputError, gist
 
 T = TypeVar("T")
 
@@ -40,8 +40,14 @@ def join(cuda: bool) -> None:
         torch.cuda.set_device(local_index())
     else:
         os.environ["DS_ACCELERATOR"] = "cpu"
-    torch.distributed.init_process_group("nccl" if cuda else "gloo")
-    _side_group()
+    try:
+        torch.distributed.init_process_group("nccl" if cuda else "gloo")
+        _side_group()
+    except RuntimeError as error:  # Gloo listens where the host's name points, which may be loopback.
+        raise InputError(
+            f"The ranks can't reach each other ({gist(error)}). On several nodes, set GLOO_SOCKET_IFNAME to "
+            "the network interface that joins them."
+        ) from None
     atexit.register(_close_side_group)  # a refusal ends the command without `leave`
 
 

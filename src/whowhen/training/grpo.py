@@ -76,6 +76,16 @@ def sampled_examples(examples: Sequence[ChatExample], recipe: Recipe) -> list[Ch
     return list(first.values())
 
 
+def require_enough(log_count: int, recipe: Recipe) -> None:
+    if not log_count:
+        raise InputError("GRPO: no log has a which_step example that it can reward. Pass labels with steps.")
+    if log_count < Sampling.of(recipe, ranks.count(), log_count).logs:
+        raise InputError(
+            f"grpo.num_generations: its samples of {log_count} logs can't be shared evenly by "
+            f"{ranks.count()} ranks. Set it to a multiple of {ranks.count()}."
+        )
+
+
 def expected_of(example: ChatExample, cutter: Cutter) -> Expected:
     log, answer = example.log, example.completion.rpartition(markup(cutter).closing)[2]
     step = read_step(answer)
@@ -155,11 +165,7 @@ def reinforce(
     examples, aside = sampled_examples(examples, recipe), sampled_examples(aside, recipe)
     if unused := log_count - len(examples):
         logger.warning("GRPO leaves out %d labels that name only an agent: no reward is for agents.", unused)
-    if len(examples) < Sampling.of(recipe, ranks.count(), len(examples)).logs:
-        raise InputError(
-            f"grpo.num_generations: its samples of {len(examples)} logs can't be shared evenly by "
-            f"{ranks.count()} ranks. Set it to a multiple of {ranks.count()}."
-        )
+    require_enough(len(examples), recipe)
     expected = {example.log.id: expected_of(example, cutter) for example in (*examples, *aside)}
     longest = max(len(prompt_ids(example.prompt, cutter)) for example in (*examples, *aside))
     tokenizer = copy(cutter.tokenizer)

@@ -6,18 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
-from transformers import AutoModel, AutoModelForCausalLM
 
-from whowhen.errors import InputError
 from whowhen.models.backbone.base_model import load_config, load_tokenizer
 from whowhen.models.backbone.lora import tuned_layers, with_lora
+from whowhen.models.backbone.room import require_vllm_fits, require_weights_fit, weight_bytes, without_weights
 from whowhen.models.budget import Cutter
 from whowhen.models.chat.prompts import answer_tokens, prompt_ids
 from whowhen.models.generator import chat_cutter
-from whowhen.recipe.hardware import device_and_dtype, shards_weights, zero_settings
+from whowhen.recipe.hardware import device_and_dtype, shards_weights
 from whowhen.recipe.settings import Recipe
-from whowhen.runtime import ranks
 from whowhen.training.batches import Example, tokens, training_steps
 from whowhen.training.chat_rows import warn_of_unused
 from whowhen.training.examples import TrainingData, cuts
@@ -25,7 +22,6 @@ from whowhen.training.losses import AnswerExample
 from whowhen.training.sampling import Sampling
 from whowhen.training.trainers import recomputes, trained_weights
 
-_NF4_BYTES = 0.5 + 4 / 64  # and a scale for each block
 _TRAINED_BYTES = 16  # a weight, its gradient and Adam's two moments, in fp32
 
 
@@ -80,22 +76,10 @@ def _inner_size(text: Any) -> int:
 
 def memory(recipe: Recipe, pass_tokens: int, rank_count: int, prompt_tokens: int = 0) -> Memory:
     """The larger of a supervised pass of `pass_tokens`, and of GRPO on a prompt of `prompt_tokens`."""
-    hardware, config, zero = recipe.hardware, load_config(recipe), zero_settings(recipe.hardware)
-    size = _value_bytes(recipe)
-    auto_class: Any = AutoModel if recipe.kind == "classifier" else AutoModelForCausalLM
-    with torch.device("meta"):
-        model = auto_class.from_config(config)
+    config, size = load_config(recipe), _value_bytes(recipe)
+    model = without_weights(recipe, config)
     text, tuned = config.get_text_config(), len(tuned_layers(recipe, config))
-    linear = {n: m for n, m in model.named_modules() if isinstance(m, nn.Linear) and ".layers." in f".{n}"}
-    in_layers = sum(module.weight.numel() for module in linear.values())
-    weights: float = size * sum(weight.numel() for weight in model.parameters())
-    if hardware.quantization == "nf4":
-        weights += in_layers * (_NF4_BYTES - size)
-    if zero["stage"] == 3:
-        offloaded = (zero.get("offload_param") or {}).get("device", "none") != "none"
-        # Its shard, and whole copies of the embedding and of the layers in use.
-        in_use = size * (2 * in_layers / text.num_hidden_layers + text.vocab_size * text.hidden_size)
-        weights = in_use + (0 if offloaded else weights / rank_count)
+    weights = weight_bytes(model, recipe.hardware, size, rank_count)
     with torch.device("meta"):
         lora = sum(weight.numel() for weight in trained_weights(with_lora(model, recipe)))
 
@@ -119,14 +103,9 @@ def memory(recipe: Recipe, pass_tokens: int, rank_count: int, prompt_tokens: int
 
 def require_room(recipe: Recipe) -> None:
     """Refuses weights that can't fit before they are downloaded."""
-    device = device_and_dtype(recipe.hardware)[0]
-    if device.type == "cuda":
-        needed, room = memory(recipe, 0, ranks.count()).weights, torch.cuda.mem_get_info(device)[1]
-        if needed > room:
-            raise InputError(
-                f"{recipe.model}: its weights need {needed / 1e9:.0f} GB on each GPU, which has "
-                f"{room / 1e9:.0f}. Use --hardware qlora, zero3 with more ranks, or zero3-offload."
-            )
+    config = load_config(recipe)
+    require_weights_fit(recipe, config)
+    require_vllm_fits(recipe, config)
 
 
 def plan(recipe: Recipe, data: TrainingData) -> Plan:

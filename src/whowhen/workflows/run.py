@@ -166,7 +166,7 @@ def plan_run(experiment: Experiment, start_name: str | None = None) -> tuple[int
     """Return how many trainings there would be, and what the first would take."""
     recipe, start = started(experiment.recipe(), experiment.recipe_name, start_name)
     require_base(recipe, "--dry-run")
-    hardware.check_settings(recipe.hardware)
+    hardware.check_training(recipe)
     planned, material = _planned(experiment, recipe, bool(start))
     rounds = [own for own in planned.rounds if own.training] or planned.rounds
 

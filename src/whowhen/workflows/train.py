@@ -138,7 +138,7 @@ def train(experiment: Experiment, out: Path, start_name: AdapterName | None = No
 def plan_training(experiment: Experiment, start_name: AdapterName | None = None) -> "Plan":
     recipe, _ = _recipe(experiment, start_name)
     require_base(recipe, "--dry-run")
-    hardware.check_settings(recipe.hardware)
+    hardware.check_training(recipe)
     material = _material(experiment, recipe)
     from whowhen.training.plan import plan
 

@@ -30,6 +30,7 @@ from whowhen.models.backbone.kernels import use_fused_attention, use_onednn
 from whowhen.models.backbone.load_faults import reading_model
 from whowhen.models.backbone.lora import import_bitsandbytes, lora_options, with_lora
 from whowhen.models.backbone.packing import part_recurrences
+from whowhen.models.backbone.room import require_weights_fit
 from whowhen.models.backbone.zero3 import sharded_loading
 from whowhen.recipe.hardware import device_and_dtype, shards_weights
 from whowhen.recipe.settings import Recipe
@@ -202,6 +203,7 @@ def _load_frozen(auto_class: Any, recipe: Recipe, **options: Any) -> PreTrainedM
     if not shards_weights(recipe.hardware):
         options["device_map"] = {"": device}
     config = load_config(recipe)
+    require_weights_fit(recipe, config)
     options |= _options(recipe)
     with sharded_loading(recipe.hardware, dtype), _loading(recipe.model):
         model, report = auto_class.from_pretrained(

@@ -1,0 +1,2 @@
+# The CPU, even where there is a GPU.
+device: cpu
