@@ -239,17 +239,17 @@ class _Watched:
     def __init__(self, judge: Judge) -> None:
         self._judge = judge
         self.replies: list[Reply] = []
-        self.reasons: dict[int | None, str | None] = {}
+        self.explanations: dict[int | None, Reply] = {}  # by the step that each is about
 
     def which_step(self, excerpt: Excerpt) -> Choice:
         self.replies.append(choice := self._judge.which_step(excerpt))
-        self.reasons[choice.step] = choice.reason
+        self.explanations[choice.step] = choice
         return choice
 
     def is_error(self, excerpt: Excerpt) -> Verdict:
         self.replies.append(verdict := self._judge.is_error(excerpt))
         if verdict.yes:
-            self.reasons[excerpt.end] = verdict.reason
+            self.explanations[excerpt.end] = verdict
         return verdict
 
     def which_half(self, excerpt: Excerpt) -> Verdict:
@@ -263,7 +263,8 @@ def _plugged_in(name: str, log: Excerpt, judge: Judge) -> Finding:
     watched = _Watched(judge)
     choice = choice_of(plugins.call(name, log, watched), log, name)
     last = watched.replies[-1] if watched.replies else Reply()
-    ending = replace(last, reason=watched.reasons.get(choice.step), tokens=0, reply_tokens=0)
+    said = watched.explanations.get(choice.step, Reply())
+    ending = replace(last, reason=said.reason, analysis=said.analysis, fix=said.fix, tokens=0, reply_tokens=0)
     return Finding(
         choice.step, [*watched.replies, ending], choice.scores, None, choice.suspects, choice.cause
     )

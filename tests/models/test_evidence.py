@@ -8,7 +8,7 @@ from support import python, whowhen, write_rows
 
 import whowhen as api
 from whowhen import Excerpt, Step, Trajectory
-from whowhen.models.signals.table import NAMES, Signals
+from whowhen.models.signals.table import NAMES, Signals, plain_scores
 from whowhen.models.step_model import StepJudge
 from whowhen.training.systems import learn_systems
 
@@ -268,3 +268,17 @@ def test_it_warns_when_scored_on_its_training_logs(real_data, tmp_path):
     data = real_data / "tau_retail"
     scored = whowhen("eval", "--model", "evidence", "--data", data, "--strategy", "all_at_once").ok()
     assert "trained on the tasks of 28 of these 28" in scored.err and "NOT held out" in scored.out
+
+
+def test_the_scores_that_cut_a_generators_prompts_never_drift():
+    """Stored generators were trained on these cuts. Leave a new signal out of `plain_scores`."""
+    log = run(
+        Step("Planner", "Clerk, look up the rate and compute the interest."),
+        Step("Clerk", "lookup(account=7)", kind="agent", tool="lookup"),
+        Step("lookup", "Error: no such account", kind="tool", failed=True),
+        clerk("I assume that the rate is 4.2%, so it is probably 63 dollars."),
+        Step("Planner", "Sorry, that may be wrong. The final answer is 63."),
+    )
+    pinned = [0.0004, 0.0238, 0.314, 0.0004, 0.642, 0.0194]
+    assert plain_scores(Excerpt.of(log)) == pytest.approx(pinned, abs=1e-4)
+    assert len(NAMES) == 40  # a new one may not show in this log

@@ -91,7 +91,10 @@ def test_a_classifier_is_published_in_the_present_format_with_its_scores(version
 def test_a_generator_is_published_and_continued(version):
     command(f"publish generator {HUB_NAMES} --dry-run")
     grpo = "grpo.max_steps=1 grpo.max_completion_length=2"
-    command(f"train generator.yaml --data new.jsonl --from generator --out next {grpo}")
+    command(
+        f"train generator.yaml --data new.jsonl --from generator --out next {grpo} input.analysis_tokens=9"
+    )
+    assert manifest(Path("next"))["recipe"]["input"]["analysis_tokens"] == 0  # GRPO teaches no new form
     (earlier,) = manifest(Path("next"))["earlier"]
     assert earlier["data_hash"] == json.loads(Path("generator/run.json").read_text())["data"]
 

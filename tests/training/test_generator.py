@@ -150,6 +150,7 @@ def test_run_holds_one_fold_out_under_every_strategy(generator_recipe, few, tmp_
     assert [(row["strategy"], row["fold"]) for row in rows] == [(name, 1) for name in STRATEGIES] * 2
     assert manifest(out / "folds" / "seed-0-fold-1" / "adapter")["logs"] == 4
     assert not any("reason" in row for row in rows)
+    assert "generator over prompted base" in result.out and "SFT alone" not in result.out
     assert any("reason" in row for row in read_rows(out / "folds" / "seed-0-fold-1" / "predictions.jsonl"))
 
 

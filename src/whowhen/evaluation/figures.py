@@ -63,6 +63,7 @@ class Row(Figures):
     strategy: str | None  # None for a guess that needs no search
     label_budget: int | None = None  # in a learning curve, how many labelled logs it trained on
     step_gain_over: dict[str, Gain] | None = None  # only a result has it: by baseline, part or earlier result
+    step_gain_over_base: Gain | None = None  # of a generator's SFT stage, over the prompted base
     strongest_baseline: str | None = None  # the key of the headline gain; older folders lack it
     taken_from: str | None = None  # of a baseline, the result that it came with
 

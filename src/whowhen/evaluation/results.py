@@ -16,6 +16,7 @@ from whowhen.evaluation.figures import DataFacts, Fusion, Metrics, Row
 from whowhen.evaluation.fusion import asking
 from whowhen.evaluation.metrics import paired_gain
 from whowhen.evaluation.predictions import (
+    BASE,
     BEST_CONSTANT,
     COMMONEST,
     FAIR_BASELINES,
@@ -24,6 +25,7 @@ from whowhen.evaluation.predictions import (
     PARTS,
     RANDOM,
     RANKER,
+    SFT,
     Prediction,
     Systems,
     family,
@@ -164,15 +166,18 @@ def rows_of(section: Section, entries: Sequence[Entry]) -> list[Row]:
         ours = step_hits(entry.predictions, logs)
         if entry.taken_from:
             fields["taken_from"] = entry.taken_from
-        if entry.is_result:
+        if entry.is_result or entry.system == SFT:
             gains = {
                 row.system: paired_gain([a - b for a, b in zip(ours, theirs, strict=True)], tasks)
                 for row, theirs in zip(rows, hits, strict=True)
                 if row.is_compared_under(entry.strategy)
             }
+        if entry.is_result:
             fair = [name for name in gains if name in FAIR_BASELINES]
             fields["step_gain_over"] = gains
             fields["strongest_baseline"] = min(fair, key=lambda name: gains[name].gain)
+        elif entry.system == SFT:
+            fields["step_gain_over_base"] = gains.get(BASE)
         rows.append(Row(**place, system=entry.system, strategy=entry.strategy, **fields))
         hits.append(ours)
     return rows

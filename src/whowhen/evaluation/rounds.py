@@ -91,11 +91,13 @@ def _generator_predictions(adapter: Path, tested: Sequence[Trajectory], training
         return predict(model, tested, recipe.protocol.strategies, adapter.parent / UNFINISHED)
 
     systems = tested_by(model_in(adapter, options))
-    for name, earlier in ((SFT, adapter / SFT_FOLDER), (START, training.start)):
-        if earlier and earlier.exists():
-            systems[name] = tested_by(model_in(earlier, options))[MODEL]
+    if training.start:
+        systems[START] = tested_by(model_in(training.start, options))[MODEL]
+    elif recipe.grpo.max_steps and recipe.training.num_train_epochs:
+        systems[SFT] = tested_by(model_in(adapter / SFT_FOLDER, options))[MODEL]
     same_prompts = replace(options, recipe_input=recipe.input)
-    systems[BASE] = tested_by(LocalChatModel(recipe.model, same_prompts, recipe.revision))[MODEL]
+    base = LocalChatModel(recipe.model, same_prompts, recipe.revision, prompted=True)
+    systems[BASE] = tested_by(base)[MODEL]
     return systems
 
 

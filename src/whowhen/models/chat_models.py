@@ -107,13 +107,16 @@ class LocalChatModel(ChatModel):
 
     answers_are_worth_keeping = True
 
-    def __init__(self, source: str, options: Options, revision: str | None = None) -> None:
+    def __init__(
+        self, source: str, options: Options, revision: str | None = None, prompted: bool = False
+    ) -> None:
+        """With `prompted`, even an export is asked as any other chat model is."""
         super().__init__(Path(source).name, options)
         self.source = Path(source).resolve().name if Path(source).exists() else source
         self._adapter = Path(source) if Path(source, MANIFEST_FILE).is_file() else None
         self._loaded: tuple[nn.Module, Cutter] | None = None
         notes = self._adapter or Path(source, MERGED_NOTES)
-        if not (notes / MANIFEST_FILE).is_file():
+        if prompted or not (notes / MANIFEST_FILE).is_file():
             self.recipe = _prompted_recipe(source, revision, options, LOCAL_PROMPT_TOKENS)
             return
         if options.recipe_input:

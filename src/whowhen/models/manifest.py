@@ -70,6 +70,7 @@ class Manifest(BaseModel):
     kept_step: int | None = None  # under training.keep_best, after how many of them the weights are
     validation_logs: int = 0  # of `logs`, those that were set aside for the curves
     examples: dict[str, int] = {}  # a generator's, by question and answer
+    label_counts: dict[str, int] = {}  # of the labels that taught its SFT less than a whole answer, by cause
     rewards: list[dict[str, float]] = []  # of each GRPO step
     validation_rewards: dict[int, float] = {}
     grpo_weight_change: float | None = None  # as a share of the LoRA weights' norm

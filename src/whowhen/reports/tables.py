@@ -6,7 +6,16 @@ from statistics import fmean
 
 from whowhen.data.corpus import MODEL_LABELLED
 from whowhen.evaluation.figures import POOLED, Gain, Metrics, Row, measure_name
-from whowhen.evaluation.predictions import BASELINES, BEST_CONSTANT, COMMONEST, PARTS, RANDOM, family
+from whowhen.evaluation.predictions import (
+    BASE,
+    BASELINES,
+    BEST_CONSTANT,
+    COMMONEST,
+    PARTS,
+    RANDOM,
+    SFT,
+    family,
+)
 from whowhen.reports.fusion import asking_text, fusion_conditions
 from whowhen.reports.markup import escaped, interval_text, markdown, percent
 
@@ -17,6 +26,8 @@ def gain_text(gain: Gain) -> str:
 
 
 def system_name(system: str) -> str:
+    if system == SFT:
+        return "SFT alone"
     return system.replace("_", " ") if system in (*BASELINES, *PARTS) else system
 
 
@@ -132,6 +143,9 @@ def _overview_cells(rows: Sequence[Row]) -> dict[str, str]:
         if row.step_gain_over and row.strongest_baseline:
             cells["The strongest baseline"] = system_name(row.strongest_baseline)
             cells[f"{row.system} over it"] = gain_text(row.step_gain_over[row.strongest_baseline])
+    for row in rows:
+        if gain := row.step_gain_over_base or (row.step_gain_over or {}).get(BASE):
+            cells[f"{system_name(row.system)} over {system_name(BASE)}"] = gain_text(gain)
     for above, row in pairwise(rows):
         if row.step_gain_over and above.system in row.step_gain_over.keys() - BASELINES:
             cells[f"{row.system} over {system_name(above.system)}"] = gain_text(
@@ -157,9 +171,10 @@ def _overview_table(rows: Sequence[Row], strategy: str) -> str:
 
 
 def overview(rows: Sequence[Row]) -> list[str]:
-    """Return a heading and a table for each strategy, if there are several sections or results to sum up."""
+    """Return a heading and a table for each strategy, if there are several sections, results or stages."""
     results = [row for row in rows if row.is_result]
-    if len({(row.subset, row.label_budget, row.system) for row in results}) < 2:
+    stages = [row for row in rows if row.system == BASE]
+    if len({(row.subset, row.label_budget, row.system) for row in results + stages}) < 2:
         return []
     parts = ["## Overview"]
     for strategy in dict.fromkeys(family(row.strategy or "") for row in results):
@@ -174,6 +189,10 @@ def legend(rows: Sequence[Row]) -> str:
             "\nThe own best constant is one step, counted from either end, that was picked with the tested "
             "labels, so it never counts as the strongest baseline."
         )
+    if any(row.system == BASE for row in rows):
+        text += "\nThe prompted base is the base model before any training, with the generator's prompts."
+    if any(row.system == SFT for row in rows):
+        text += " SFT alone is after supervised fine-tuning, and the generator is after SFT and then GRPO."
     return text
 
 

@@ -124,7 +124,7 @@ def attribution_text(log: Trajectory, answer: Attribution) -> str:
         lines.append("  Evidence:")
         lines += [f"    {excerpt(own.text, 300)}" for own in answer.evidence]
     if answer.reason:
-        lines.append(f"  Reason (written by a model): {excerpt(answer.reason, 600)}")
+        lines.append(f"  Reason (written by a model): {excerpt(answer.reason, 1500)}")
     if answer.fix:
         lines.append(f"  Fix (written by a model): {excerpt(answer.fix, 600)}")
     if others := [step for step in answer.suspects or () if step != answer.step][:3]:

@@ -21,6 +21,7 @@ MANIFEST_DEFAULTS: Record = {
     "kept_step": None,
     "validation_logs": 0,
     "examples": {},
+    "label_counts": {},
     "rewards": [],
     "validation_rewards": {},
     "grpo_weight_change": None,

@@ -5,6 +5,7 @@ nothing about fixes, and one that names only an agent still teaches that.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,9 +13,9 @@ from typing import Any
 from whowhen.errors import InputError
 from whowhen.models.budget import Cutter
 from whowhen.models.chat.prompts import TooLong, prompt_for, shown_steps
-from whowhen.models.chat.questions import AGENT, ANALYSIS, FAULT, FIX, STEP, Question
+from whowhen.models.chat.questions import AGENT, ANALYSIS, FAULT, FIX, STEP, Question, diagnosis_keys
 from whowhen.models.chat.templates import markup
-from whowhen.recipe.settings import QUESTIONS, QuestionKind, Recipe
+from whowhen.recipe.settings import QUESTIONS, InputSettings, QuestionKind, Recipe
 from whowhen.records import FAULTS, Excerpt, Trajectory, digest, label_of
 from whowhen.strategies import midpoint, segments_towards
 
@@ -22,6 +23,16 @@ logger = logging.getLogger(__name__)
 
 Row = dict[str, Any]  # an example as a prepared folder holds it
 Answered = tuple[Question, str]
+
+# Why a label teaches less than a whole answer. Manifests and summaries store the keys.
+_LACKS = {
+    "only_an_agent": "name only an agent, so they teach only that",
+    "step_not_shown": "name a step outside input.likeliest_steps, so they give no example of the whole log",
+    "reason_not_visible": "have a reason that the log alone doesn't show, so it is left out",
+    "no_reason": "have no analysis or reason to teach",
+    "no_fault": "have no kind of fault to teach",
+    "no_fix": "have no fix to teach",
+}
 
 
 def _one_line(text: str | None) -> str:
@@ -66,16 +77,16 @@ def _is_drawn(log: Trajectory, share: float, purpose: str) -> bool:
     return int(digest(f"{purpose} {log.id}"), 16) < share * 16**16
 
 
-def _is_shown(log: Trajectory, question: Question, cutter: Cutter) -> bool:
+def _is_shown(log: Trajectory, question: Question, settings: InputSettings) -> bool:
     """Whether the prompt holds the labelled step. No model could find one that it doesn't."""
-    return not log.label or log.label.step in shown_steps(question, cutter.settings)
+    return not log.label or log.label.step in shown_steps(question, settings)
 
 
 def _of_whole_log(log: Trajectory, whole: Excerpt, recipe: Recipe, cutter: Cutter) -> list[Answered]:
     question = Question.of("which_step", whole, cutter.settings)
     if not log.label:
         return [_diagnosis(log, replace(question, keys=(AGENT,)), cutter)]
-    if not _is_shown(log, question, cutter):
+    if not _is_shown(log, question, cutter.settings):
         return []
     if not question.keys:
         return [_answered(log, question, log.label.step, cutter)]
@@ -134,6 +145,8 @@ def chat_rows(
                 "question": question.kind,
                 "prompt": prompt.messages,
                 "completion": [{"role": "assistant", "content": _with_thought(log, answer, cutter)}],
+                # With this, other trainers end the prompt where we do under a template such as Qwen3's.
+                "chat_template_kwargs": {"enable_thinking": bool(cutter.settings.thinking_tokens)},
                 "first_step": question.excerpt.start,
                 "last_step": question.excerpt.end,
                 "prompt_tokens": len(prompt.ids),
@@ -157,27 +170,34 @@ def _warn_of_cuts(texts: Sequence[str], setting: str, cutter: Cutter) -> None:
         )
 
 
+def label_counts(logs: Sequence[Trajectory], settings: InputSettings) -> dict[str, int]:
+    """Count the labels that teach less than a whole answer, under the keys of `_LACKS`."""
+    labelled, keys = [log for log in logs if log.label], diagnosis_keys(settings)
+    counts = Counter(only_an_agent=len(logs) - len(labelled))
+    for log in labelled:
+        label, whole = label_of(log), Question.of("which_step", Excerpt.of(log), settings)
+        counts["step_not_shown"] += not _is_shown(log, whole, settings)
+        if (settings.ask_reason or settings.thinking_tokens) and not analysis_of(log):
+            counts["reason_not_visible" if _one_line(label.reason) else "no_reason"] += 1
+        counts["no_fault"] += FAULT in keys and label.fault not in FAULTS
+        counts["no_fix"] += FIX in keys and not _fix_of(log)
+    return {key: counts[key] for key in _LACKS if counts[key]}
+
+
 def warn_of_unused(logs: Sequence[Trajectory], cutter: Cutter) -> None:
     """Say how many labels teach less than a whole answer, and how many texts are cut."""
     settings, labelled = cutter.settings, [log for log in logs if log.label]
-    unexplained = [log for log in labelled if not analysis_of(log)]
-    hidden = sum(bool(label_of(log).reason) and label_of(log).visible is False for log in unexplained)
-    explains = settings.ask_reason or settings.thinking_tokens
-    counts = {
-        "name only an agent, so they teach only that": len(logs) - len(labelled),
-        "name a step outside input.likeliest_steps, so they give no example of the whole log": sum(
-            not _is_shown(log, Question.of("which_step", Excerpt.of(log), settings), cutter)
-            for log in labelled
-        ),
-        "have a reason that the log alone doesn't show, so it is left out": hidden if explains else 0,
-        "have no analysis or reason to teach": len(unexplained) - hidden if explains else 0,
-    }
-    for what, count in counts.items():
-        if count:
-            logger.warning("%d of %d labels %s.", count, len(logs), what)
+    counts = label_counts(logs, settings)
+    for key, count in counts.items():
+        logger.warning("%d of %d labels %s.", count, len(logs), _LACKS[key])
+    if len(labelled) in (counts.get("no_fault"), counts.get("no_fix")):
+        logger.warning(
+            "The generator will also write a line that no label teaches. Set input.fix_tokens=0 for no fix, "
+            "or input.analysis_tokens=0 for neither a fault nor a fix."
+        )
     analyses = list(map(analysis_of, labelled))
     _warn_of_cuts(analyses, "thinking_tokens", cutter)
-    keys = Question.of("which_step", Excerpt("", ()), settings).keys
+    keys = diagnosis_keys(settings)
     if ANALYSIS in keys:
         _warn_of_cuts(analyses, "analysis_tokens", cutter)
     if FIX in keys:

@@ -12,7 +12,7 @@ from whowhen.models.budget import Cutter
 from whowhen.models.chat.prompts import Messages
 from whowhen.models.head import Vector
 from whowhen.models.step_model import evidence_scores, steps_to_read
-from whowhen.recipe.settings import QuestionKind, Recipe
+from whowhen.recipe.settings import InputSettings, QuestionKind, Recipe
 from whowhen.records import Excerpt, Trajectory, Window
 from whowhen.runtime.progress import progress
 from whowhen.training.chat_rows import Row, chat_rows
@@ -32,6 +32,12 @@ def step_row(log: Trajectory, cutter: Cutter) -> Row:
 
 def _prepared_windows(row: Row, read: Sequence[int], cutter: Cutter) -> list[Window]:
     return cutter.arranged(row["task"], lambda number: cutter.encode(row["steps"][number]), read)
+
+
+def _suspicion(excerpt: Excerpt, settings: InputSettings) -> Vector:
+    """Return `evidence`'s scores, which take time, only if they decide which steps are read."""
+    decide = settings.likeliest_steps and len(excerpt.steps) > settings.likeliest_steps
+    return np.array(evidence_scores(excerpt) if decide else [])
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ class TrainingData:
         for place, log in enumerate(progress("Making examples", self.logs)):
             rows = self.prepared.get(log.id)
             excerpt = Excerpt.of(log, cutter.settings.show_answer)
-            suspicion = logits[place] if logits else np.array(evidence_scores(excerpt))
+            suspicion = logits[place] if logits else _suspicion(excerpt, cutter.settings)
             read = steps_to_read(Excerpt.of(log), suspicion, cutter.settings)
             windows = _prepared_windows(rows[0], read, cutter) if rows else cutter.windows(excerpt, read)
             examples.append(StepExample(log, read, windows))

@@ -20,7 +20,7 @@ from whowhen.models.backbone.packing import fast_cpu_attention, packed_attention
 from whowhen.models.generator import Generator, load_chat, load_generator
 from whowhen.models.manifest import Manifest, adapter_hash
 from whowhen.recipe.hardware import device_and_dtype
-from whowhen.training.chat_rows import warn_of_unused
+from whowhen.training.chat_rows import label_counts, warn_of_unused
 from whowhen.training.examples import ChatExample, TrainingData
 from whowhen.training.grpo import grpo_config, reinforce
 from whowhen.training.head_fit import fit_ranker
@@ -89,11 +89,16 @@ def train_generator(training: Training, data: TrainingData) -> tuple[Manifest, P
         grpo_config(training, bool(aside.logs))  # what TRL refuses should not cost the supervised stage first
     generator = _new_generator(training, data)
     cutter, manifest = generator.cutter, generator.manifest
+    manifest.recipe["grpo"]["max_steps"] = 0  # or a card could quote GRPO's results for this stage
     if recipe.training.num_train_epochs:
         warn_of_unused(learnt.logs, cutter)
         examples = learnt.chat_examples(recipe, cutter, recipe.sft.questions)
         if not examples:
             raise InputError("sft.questions: the data has no example of these questions. Name others.")
+        manifest.label_counts = label_counts(learnt.logs, cutter.settings)
+        if unused := len(learnt.logs) - len({example.log.id for example in examples}):
+            manifest.label_counts["no_example"] = unused
+            logger.warning("%d of %d labels give no example at all.", unused, len(learnt.logs))
         validation = aside.chat_examples(recipe, cutter, recipe.sft.questions)
         manifest.examples = dict(sorted((Counter(map(_kind, examples)) + Counter(manifest.examples)).items()))
         fine_tune(
@@ -113,6 +118,7 @@ def reinforce_generator(
     learnt, aside = data.split(recipe.training.validation_share, training.seed)
     if supervised:
         generator = load_generator(supervised, recipe.hardware.model_dump())
+        generator.manifest.recipe = recipe.record()
     else:
         generator = _new_generator(training, data)
     manifest, cutter = generator.manifest, generator.cutter

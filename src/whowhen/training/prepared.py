@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from whowhen.data.corpus import Corpus, data_hash, findings, label_texts
+from whowhen.data.corpus import Corpus, data_hash, details_hash, findings
 from whowhen.data.folds import assign_folds
 from whowhen.errors import InputError, gist
 from whowhen.logs.folders import PREPARED_FILE, PREPARED_FORMAT
@@ -21,7 +21,7 @@ from whowhen.recipe.settings import QUESTIONS, Recipe
 from whowhen.records import Label, Trajectory, digest
 from whowhen.runtime.files import new_folder, read_json, write_json, write_jsonl
 from whowhen.runtime.progress import progress
-from whowhen.training.chat_rows import Row, chat_rows, warn_of_unused
+from whowhen.training.chat_rows import Row, chat_rows, label_counts, warn_of_unused
 from whowhen.training.examples import TrainingData, cuts, step_row
 from whowhen.training.targets import Target
 
@@ -35,7 +35,7 @@ _COLUMNS = {"steps": ("id", "task", "steps", "labels"), "chat": ("id", "question
 def _log_hash(log: Trajectory) -> str:
     """Hash what a log's examples are made from. Its id and subset can change when sources are mixed."""
     plain = replace(log, id="", task_id="", subset=None, weight=1.0)
-    return digest(json.dumps([data_hash([plain]), log.error, label_texts(log)]))
+    return digest(json.dumps([data_hash([plain]), details_hash([plain]), log.instructions]))
 
 
 def _rows_hash(rows: Sequence[Row], part: str) -> str:
@@ -77,7 +77,11 @@ def write_prepared(
         "folds": splits,
         "log_hashes": {log.id: _log_hash(log) for log in logs},
         "parts": {
-            part: {"made_with": _made_with(recipe, part), "hash": _rows_hash(rows, part)}
+            part: {
+                "made_with": _made_with(recipe, part),
+                "hash": _rows_hash(rows, part),
+                "without_examples": sorted({log.id for log in logs} - {row["id"] for row in rows}),
+            }
             for part, rows in (("steps", steps), ("chat", chat))
         },
     }
@@ -88,6 +92,7 @@ def write_prepared(
         **cuts(logs, cutter),
         "classifier_tokens": sum(example.tokens for example in TrainingData(logs).step_examples(cutter)),
         **{f"{question}_examples": len(rows) for question, rows in by_question.items()},
+        **{f"labels_{key}": count for key, count in label_counts(logs, cutter.settings).items()},
         "prompts_squeezed": sum(row["squeezed"] for row in chat),
         "notes": corpus.notes,
         "findings": findings(corpus.logs),
@@ -198,10 +203,11 @@ def _add_folder(prepared: Prepared, folder: Path, logs: Mapping[str, Trajectory]
         if row["id"] not in manifest["log_hashes"] and row["id"] not in logs:
             raise InputError(f"{folder / part}: no log has the id {row['id']!r}. Add it to logs.jsonl.")
         by_id[row["id"]].append(row)
+    had_examples = manifest["log_hashes"].keys() - manifest["parts"][part].get("without_examples", ())
     for log_id, log in logs.items():
         made_from = manifest["log_hashes"].get(log_id)
         if not by_id[log_id]:
-            if made_from and (log.label or part == "steps"):
+            if log_id in had_examples:
                 prepared.removed.add(log.id)
         elif made_from in (None, _log_hash(log)):  # A log that has changed since gets new examples.
             if fault := _fault(by_id[log_id], log):

@@ -67,6 +67,7 @@ def _train(training: Training, data: TrainingData) -> None:
     else:
         supervised = folder / SFT_FOLDER
         _stage(supervised, lambda: train_generator(training, data))
+        remove_unfinished(supervised)
         _stage(folder, lambda: reinforce_generator(training, data, supervised))
 
 

@@ -29,6 +29,8 @@ def _generator_from(stored: Recipe, recipe: Recipe, name: str, start: Path) -> R
         )
     kept = {key: getattr(stored, key) for key in ("model", "revision", "input", "lora")}
     written = recipe.input.model_fields_set & _LENGTHS
+    if recipe.grpo.max_steps and bool(stored.input.analysis_tokens) != bool(recipe.input.analysis_tokens):
+        written -= {"analysis_tokens", "fix_tokens"}  # only SFT teaches another form of answer
     kept["input"] = stored.input.model_copy(update=recipe.input.model_dump(include=written))
     if recipe.grpo.max_steps:
         kept["training"] = recipe.training.model_copy(update={"num_train_epochs": 0})

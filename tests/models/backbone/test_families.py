@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
 from whowhen.models.backbone.base_model import add_lora, load_chat_model, load_decoder
 from whowhen.models.backbone.lora import with_lora
-from whowhen.models.backbone.packing import packed_attention
+from whowhen.models.backbone.packing import fast_cpu_attention, packed_attention
 from whowhen.models.chat.local import LocalResponder
 from whowhen.models.generator import load_generator
 from whowhen.models.manifest import read_manifest, stored_recipe
@@ -80,6 +80,29 @@ def test_a_generator_trains_on_and_answers_with_the_stock_logits(generator_recip
     responder = LocalResponder(model, cutter)
     for ids in (IDS[:20], IDS[:21], IDS[:25], (*IDS[:20], 5), (*IDS[:20], 6, 7), IDS[:9], IDS[3:]):
         same(responder.next_logits(ids).float(), stock(torch.tensor([ids])).logits[0, -1])
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("name", DECODERS)
+def test_the_cpus_attention_writes_with_the_stock_logits(generator_recipe, family, cutter, name):
+    """One token at a time, from inside a sliding window to past it, and then several at once."""
+    model = load_chat_model(settings(generator_recipe, family(name)))
+    stock = AutoModelForCausalLM.from_pretrained(family(name), attn_implementation="eager")
+    ends, usual = [*range(WINDOW - 2, WINDOW + 3), 20, 21], model.config._attn_implementation
+    expected = stock(torch.tensor([IDS])).logits[0, [end - 1 for end in ends]]
+
+    def written():
+        responder = LocalResponder(model, cutter)
+        return torch.stack([responder.next_logits(IDS[:end]).float() for end in ends])
+
+    with packed_attention(model.config):  # the same kernel for a new token, without bf16's rounding
+        same(written(), expected)
+    model.bfloat16()
+    rounding = (written() - expected).abs().mean()
+    with fast_cpu_attention(model):
+        assert model.config.get_text_config()._attn_implementation != usual
+        assert (written() - expected).abs().mean() < 2 * rounding
+    assert model.config.get_text_config()._attn_implementation == usual
 
 
 @pytest.mark.parametrize(

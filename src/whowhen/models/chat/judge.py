@@ -8,6 +8,7 @@ from whowhen.models.budget import Cutter
 from whowhen.models.chat.ledger import Ledger
 from whowhen.models.chat.prompts import NO_ROOM, Prompt, Suspicion, TooLong, prompt_for
 from whowhen.models.chat.questions import Question
+from whowhen.models.chat.ranking import UNSTATED
 from whowhen.records import Candidates, Excerpt
 from whowhen.strategies import Choice, Reply, Verdict
 
@@ -77,7 +78,10 @@ class ChatJudge:
         settings = self.cutter.settings
         if self.writes_rankings:
             return self._choice(Question("rank", excerpt, settings.ask_reason), self.suspicion)
-        return self._choice(Question.of("which_step", excerpt, settings), self.suspicion)
+        choice = self._choice(Question.of("which_step", excerpt, settings), self.suspicion)
+        if choice.step is None or choice.scores:
+            return choice
+        return replace(choice, candidates=((choice.step, UNSTATED),))  # a server gives no probabilities
 
     def is_error(self, excerpt: Excerpt) -> Verdict:
         return self._verdict(Question.of("is_error", excerpt, self.cutter.settings))

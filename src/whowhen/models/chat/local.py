@@ -122,7 +122,7 @@ class LocalResponder:
         self._tokens += 1  # the last token was written, but not read back
         return str(tokenizer.decode(written)).strip().partition("\n")[0].strip() or None
 
-    def _thought(self, prompt: Ids) -> Ids:
+    def _thought(self, prompt: Ids) -> str:
         """Let the model think greedily. Its thought is closed for it if it stops or runs out of tokens."""
         tokenizer, marks, written = self.cutter.tokenizer, markup(self.cutter), list[int]()
         ends, most = set(tokenizer.all_special_ids), self.cutter.settings.thinking_tokens
@@ -137,8 +137,7 @@ class LocalResponder:
             if not self._warned:
                 self._warned = True
                 logger.warning("A thought was ended at input.thinking_tokens (%d). Others may be too.", most)
-        thought = str(tokenizer.decode(written)).partition(marks.end)[0]
-        return self.cutter.encode(thought.rstrip() + marks.closing)
+        return str(tokenizer.decode(written)).partition(marks.end)[0].rstrip()
 
     def _written(self, start: Ids, said: str, options: Sequence[str]) -> tuple[int, list[float]]:
         """Return the option that the model writes after `said`, and each option's probability."""
@@ -148,7 +147,7 @@ class LocalResponder:
         probabilities = self.probabilities(start + whole[0][:common], endings)
         return _greedy(endings, probabilities), probabilities
 
-    def _diagnosis(self, question: Question, start: Ids) -> Answer:
+    def _diagnosis(self, question: Question, start: Ids, thought: str) -> Answer:
         """Write each line greedily, as plain `generate` or a server would, so that all give one answer."""
         encode, settings = self.cutter.encode, self.cutter.settings
         said, analysis, fault, fix = "", None, None, None
@@ -161,6 +160,7 @@ class LocalResponder:
             kinds = list(FAULTS)
             fault = kinds[self._written(start, said, [f"\n{FAULT}: {kind}" for kind in kinds])[0]]
             said += f"\n{FAULT}: {fault}"
+            analysis = analysis or " ".join(thought.split()) or None
         if FIX in question.keys:
             fix = self._line(start + encode(f"{said}\n{FIX}:"), settings.fix_tokens)
         return Answer(
@@ -168,19 +168,26 @@ class LocalResponder:
         )
 
     def _likeliest(self, question: Question, start: Ids) -> Answer:
-        encode = self.cutter.encode
+        encode, settings = self.cutter.encode, self.cutter.settings
         probabilities = self.probabilities(start, [encode(option) for option in question.options()])
         option, reason = probabilities.index(max(probabilities)), None
         if question.needs_reason(option):
             said = encode(f"{question.answer(option, self.cutter)}\nReason:")
-            reason = self._line(start + said, self.cutter.settings.reason_tokens)
+            # `why` asks for a reason even of a generator whose searches give none.
+            reason = self._line(start + said, settings.reason_tokens or settings.analysis_tokens)
         return Answer(option, probabilities=probabilities, reason=reason)
 
     def respond(self, question: Question, prompt: Prompt) -> Answer:
         before = self._tokens
         unread = len(prompt.ids) - _shared(self._cached, (*prompt.ids, 0))
-        start = prompt.ids + (self._thought(prompt.ids) if self.cutter.settings.thinking_tokens else ())
+        start, thought = prompt.ids, ""
+        if self.cutter.settings.thinking_tokens:
+            thought = self._thought(prompt.ids)
+            start += self.cutter.encode(thought + markup(self.cutter).closing)
         with fast_cpu_attention(self.model):
-            answer = self._diagnosis(question, start) if question.keys else self._likeliest(question, start)
+            if question.keys:
+                answer = self._diagnosis(question, start, thought)
+            else:
+                answer = self._likeliest(question, start)
         tokens = self._tokens - before
         return replace(answer, tokens=tokens, reply_tokens=max(0, tokens - unread))

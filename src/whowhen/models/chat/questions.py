@@ -16,7 +16,8 @@ from whowhen.strategies import midpoint
 ANALYSIS, STEP, AGENT, FAULT, FIX = "Analysis", "Step", "Agent", "Fault", "Fix"
 
 
-def _diagnosis_keys(settings: InputSettings) -> tuple[str, ...]:
+def diagnosis_keys(settings: InputSettings) -> tuple[str, ...]:
+    """Return the lines that a model with these settings writes, or none if it answers as in the paper."""
     if not settings.analysis_tokens:
         return ()
     if not settings.ask_reason:
@@ -37,7 +38,7 @@ class Question:
     @classmethod
     def of(cls, kind: QuestionKind, excerpt: Excerpt, settings: InputSettings) -> Self:
         """Return a strategy's question as a model with these settings is asked it."""
-        if kind == "which_step" and (keys := _diagnosis_keys(settings)):
+        if kind == "which_step" and (keys := diagnosis_keys(settings)):
             return cls(kind, excerpt, False, keys=keys)
         return cls(kind, excerpt, settings.ask_reason and settings.reason_tokens > 0)
 

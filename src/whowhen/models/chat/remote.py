@@ -29,6 +29,7 @@ from whowhen.models.chat.replies import (
     read_text,
     read_word,
     settled_part,
+    thought_of,
     without_thinking,
 )
 from whowhen.models.chat.rough_tokens import fewest_tokens
@@ -96,6 +97,7 @@ def _read(question: Question, completion: Completion) -> Answer:
     if FAULT not in question.keys:
         return answer
     analysis, fault, fix = (read_text(text, field) for field in ("analysis", "fault", "fix"))
+    analysis = analysis or thought_of(completion.text)
     return replace(answer, reason=analysis, analysis=analysis, fault=fault and fault_kind(fault), fix=fix)
 
 

@@ -55,6 +55,11 @@ def without_thinking(reply: str) -> str:
     return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
 
 
+def thought_of(reply: str) -> str | None:
+    """Return the model's finished thought, on one line."""
+    return " ".join(reply.rpartition("</think>")[0].rpartition("<think>")[2].split()) or None
+
+
 def json_values(text: str) -> Iterator[Any]:
     """Yield the outermost objects, and lists of objects, that are whole."""
     end = 0
