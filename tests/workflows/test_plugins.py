@@ -171,7 +171,8 @@ def test_stored_names_import_nothing(generator_recipe, data):
 
     first = read_rows(Path("out/predictions.jsonl"))[0]
     options = ("--template", "py:mine:terse", "--strategy", first["strategy"], "--id", first["id"], "--json")
-    (again,) = whowhen("attribute", data, "--model", adapter, *options).rows()
+    Path("exact.yaml").write_text("dtype: float32")  # as in the run, or rounding may change a line's length
+    (again,) = whowhen("attribute", data, "--model", adapter, "--hardware", "exact.yaml", *options).rows()
     assert (again["step"], again["tokens"]) == (first["step"], first["tokens"])
 
 
