@@ -119,6 +119,9 @@ def test_a_table_says_held_out_only_when_no_task_text_was_trained_on(recipe, tmp
 
     # As a folder has them whose folds went by id alone.
     write_rows(out / "predictions.jsonl", [rows[0] | {"fold": 2}, *rows[1:]])
+    metrics = json.loads((out / "metrics.json").read_text())
+    del metrics["logs_of_trained_tasks"]
+    (out / "metrics.json").write_text(json.dumps(metrics))
     assert whowhen("score", out, "--data", data).ok().out.startswith("NOT held out: the tasks of 2 of")
     whowhen("prepare", data, "--recipe", recipe, "--out", tmp_path / "prepared").ok()
     stored = json.loads((path := tmp_path / "prepared" / "prepared.json").read_text())

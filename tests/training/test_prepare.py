@@ -242,7 +242,7 @@ def test_a_folder_in_format_1_opens(tmp_path):
         '"synthetic": true}\n'
     )
     corpus = read_corpus(tmp_path)
-    assert corpus.folds == {0: {"t": 3}}
+    assert [source.stored_folds for source in corpus.sources] == [{0: {"t": 3}}]
     (log,) = corpus.logs
     assert (log.id, log.task_id, log.task, log.subset) == ("s/a", "t", "Add.", "s")
     assert (log.steps, log.label) == ((Step("A", "5", "n", "0"),), Label("A", 0, "r"))

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 import yaml
 from support import manifest, marked_records, read_rows, snapshot, whowhen, write_rows
@@ -73,13 +71,14 @@ def test_injected_faults_are_trained_on_but_never_tested_on(specialist, mixed, t
     assert {row["id"] for row in read_rows(tmp_path / "predictions.jsonl")} == {
         log.id for log in logs if not log.injection
     }
-    folds = json.loads((tmp_path / "run.json").read_text())["folds"]["0"]
+    fold_of = {row["id"]: row["fold"] for row in read_rows(tmp_path / "predictions.jsonl")}
+    folds = {log.task_id: fold_of[log.id] for log in logs if not log.injection}
     card = ("--repo", "a/b", "--base-model", "a/base", "--dry-run", "--out", tmp_path / "staged")
     whowhen("publish", tmp_path / "folds/seed-0-fold-0/adapter", *card).ok()
     assert "no replay verified" in (tmp_path / "staged" / "README.md").read_text()
     for fold in range(5):
         trained = manifest(tmp_path / "folds" / f"seed-0-fold-{fold}" / "adapter")
-        assert trained["logs"] == sum(folds[log.task_id] != fold for log in logs)
+        assert trained["logs"] == sum(folds.get(log.task_id) != fold for log in logs)
 
 
 def test_a_prompted_judge_is_evaluated_on_mixed_data(base_model, mixed, tmp_path):

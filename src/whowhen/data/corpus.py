@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,18 +20,31 @@ MODEL_LABELLED = "labelled by a model, not by a person"
 _OPENINGS_ONLY = ("tau2-retail", "tau2-airline")
 
 
+@dataclass(frozen=True)
+class DataSource:
+    """The logs of one DATA argument, with the subsets that they have when it is read alone."""
+
+    name: str
+    logs: Sequence[Trajectory]
+    stored_folds: Mapping[int, Mapping[str, int]] = field(default_factory=dict)  # seed, task id, fold
+
+
 @dataclass
 class Corpus:
     source: str
     logs: list[Trajectory]
     notes: list[str] = field(default_factory=list)
-    folds: dict[int, dict[str, int]] = field(default_factory=dict)  # prepared data: seed, task id, fold
+    # They keep the logs that are later dropped from `logs`, so that dropping some moves no other's fold.
+    sources: list[DataSource] = field(default_factory=list, compare=False, repr=False)
     files: dict[str, str] = field(default_factory=dict)  # id, file name: of logs that have their own file
     require_labels_used: Callable[[], None] = field(default=lambda: None, compare=False, repr=False)
     named_subsets: frozenset[str] = frozenset()  # ids of the logs whose subset is their source's name
     # For each log from a prepared folder: that folder, and the id that the log has there.
     prepared: dict[str, tuple[Path, str]] = field(default_factory=dict)
     origins: dict[str, Origin] = field(default_factory=dict, compare=False, repr=False)  # by id
+
+    def __post_init__(self) -> None:
+        self.sources = self.sources or [DataSource(self.source, self.logs)]
 
     def as_read_alone(self, log: Trajectory) -> Trajectory:
         return replace(log, subset=None) if log.id in self.named_subsets else log
@@ -91,6 +104,13 @@ def task_groups(logs: Sequence[Trajectory]) -> dict[str, str]:
 
 def task_count(logs: Sequence[Trajectory]) -> int:
     return len(set(task_groups(logs).values()))
+
+
+def of_other_tasks(logs: Sequence[Trajectory], tested: Sequence[Trajectory]) -> list[Trajectory]:
+    """Return the logs that a model may learn from if it is tested on `tested`."""
+    groups = task_groups([*logs, *tested])
+    tasks = {groups[log.task_id] for log in tested}
+    return [log for log in logs if groups[log.task_id] not in tasks]
 
 
 def natural(logs: Sequence[Trajectory]) -> list[Trajectory]:

@@ -1,11 +1,17 @@
-"""Folds grouped by task, and the shuffled-text control. Neither looks at a label."""
+"""Folds grouped by task, and the shuffled-text control. Neither looks at which step is labelled.
+
+Each data source is divided on its own, so a log's fold doesn't depend on what it is mixed with. A task
+that two sources share may then lie in two folds. So never train on "the other folds", but on
+`of_other_tasks` than the tested ones.
+"""
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from whowhen.data.corpus import Corpus, natural, task_count, task_groups
+from whowhen.data.corpus import Corpus, DataSource, natural, only_blames, task_count, task_groups
 from whowhen.errors import InputError
 from whowhen.records import Trajectory, digest
 
@@ -40,35 +46,65 @@ def require_tasks(corpus: Corpus, logs: Sequence[Trajectory], least: int = 2) ->
         )
 
 
-def folds_of(corpus: Corpus, logs: Sequence[Trajectory], count: int, seed: int) -> dict[str, int]:
-    """The folds that `prepare` stored, if they are those asked for and split no task, or else new ones."""
-    tested = natural(logs)
-    require_tasks(corpus, tested, 4 if count == 2 else 3)
-    if task_count(tested) < count:
-        raise InputError(
-            f"{corpus.source}: {task_count(tested)} labelled tasks can't fill {count} folds. "
-            "Label logs of more tasks, or lower protocol.folds."
-        )
-    stored, groups = corpus.folds.get(seed, {}), task_groups(logs)
-    if {stored.get(log.task_id) for log in tested} != set(range(count)) or groups.keys() - stored.keys():
-        if corpus.folds:
-            logger.warning(
-                "%s: no stored split into %d folds for seed %d; making one.", corpus.source, count, seed
-            )
+def _has_folds(folds: Mapping[str, int], count: int) -> bool:
+    return set(folds.values()) == set(range(count))
+
+
+def _pooled(corpus: Corpus, count: int) -> list[DataSource]:
+    """Return the sources, with those that have too few tasks to fill the folds joined into one."""
+    sources, pool = [], list[Trajectory]()
+    for source in corpus.sources:
+        is_divided = any(_has_folds(folds, count) for folds in source.stored_folds.values())
+        if is_divided or task_count(natural(source.logs)) >= count:
+            sources.append(source)
+        else:
+            pool += source.logs
+    return [*sources, DataSource(corpus.source, pool)] if pool else sources
+
+
+def _task_folds(source: DataSource, count: int, seed: int) -> dict[str, int]:
+    """Return the folds that `prepare` stored if they are those asked for and split no task, or new ones."""
+    logs = [log for log in source.logs if log.label or only_blames(log)]
+    folds = assign_folds(logs, count, seed)
+    if not source.stored_folds:
+        return folds
+    stored, groups = source.stored_folds.get(seed, {}), task_groups([log for log in logs if log.label])
+    if not _has_folds(stored, count) or groups.keys() - stored.keys():
+        logger.warning("%s: no stored split into %d folds for seed %d; making one.", source.name, count, seed)
     elif any(stored[task_id] != stored[group] for task_id, group in groups.items()):
         logger.warning(
-            "%s: its stored folds separate logs with the same task text; making new ones.", corpus.source
+            "%s: its stored folds separate logs with the same task text; making new ones.", source.name
         )
     else:
-        return stored
-    return assign_folds(logs, count, seed)
+        folds |= stored
+    return folds
 
 
-def standard_folds(corpus: Corpus, logs: Sequence[Trajectory], required: bool) -> dict[str, int]:
-    """The folds of `run` at its defaults. Empty if there are too few tasks, unless they are required."""
-    if required:
-        require_tasks(corpus, natural(logs), STANDARD_FOLDS)
-    return folds_of(corpus, logs, STANDARD_FOLDS, 0) if task_count(natural(logs)) >= STANDARD_FOLDS else {}
+def folds_of(corpus: Corpus, count: int, seed: int) -> dict[str, int]:
+    """Return the fold of each log that has a label, by the log's id."""
+    folds = {}
+    for source in _pooled(corpus, count):
+        by_task = _task_folds(source, count, seed)
+        folds |= {log.id: by_task[log.task_id] for log in source.logs if log.task_id in by_task}
+    return folds
+
+
+def standard_folds(corpus: Corpus) -> dict[str, int]:
+    """Return the folds of `run` at its defaults, or nothing if there are too few tasks to fill them."""
+    return folds_of(corpus, STANDARD_FOLDS, 0) if task_count(natural(corpus.logs)) >= STANDARD_FOLDS else {}
+
+
+def folds_record(corpus: Corpus, count: int, seeds: Sequence[int]) -> dict[str, Any]:
+    """Return the part of prepared.json that `prepared_sources` reads back."""
+    kept = {log.id for log in corpus.logs}
+    records = [
+        {
+            "subsets": {log.id: log.subset for log in source.logs if log.id in kept},
+            "folds": {seed: _task_folds(source, count, seed) for seed in seeds},
+        }
+        for source in _pooled(corpus, count)
+    ]
+    return {"sources": records} if len(records) > 1 else {"folds": records[0]["folds"]}
 
 
 def shuffle_text(log: Trajectory) -> Trajectory:

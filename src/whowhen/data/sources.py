@@ -8,11 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from whowhen.data.corpus import Corpus
+from whowhen.data.corpus import Corpus, DataSource
 from whowhen.data.published import DATA_SETS, local_copy, read_named, read_recognised
 from whowhen.data.weights import split_weight, weighted
 from whowhen.errors import InputError, gist, listed
-from whowhen.logs.folders import is_labels
+from whowhen.logs.folders import PreparedSource, is_labels
 from whowhen.logs.in_memory import InMemory
 from whowhen.logs.labels import Found
 from whowhen.logs.log_files import LOG_SUFFIX
@@ -95,6 +95,21 @@ def _joined(parts: Mapping[str, Sequence[Found]]) -> frozenset[str]:
     return frozenset(named)
 
 
+def _prepared_from(
+    name: str, logs: Mapping[str, Trajectory], stored: Sequence[PreparedSource]
+) -> Iterator[DataSource]:
+    """Divide a prepared folder into its sources again. `logs` are by their ids in the folder."""
+    left = dict(logs)
+    for number, source in enumerate(stored, 1):
+        if source.subsets is None:
+            yield DataSource(name, list(logs.values()), source.folds)
+            return
+        own = [replace(left.pop(key), subset=subset) for key, subset in source.subsets.items() if key in left]
+        yield DataSource(f"{name}, source {number}", own, source.folds)
+    if left:  # a user added them
+        yield DataSource(name, list(left.values()))
+
+
 def _in_memory(logs: Sequence[Trajectory]) -> Corpus:
     if not logs:
         raise InputError("data: is empty. Pass a path, a data set's name or some trajectories.")
@@ -137,9 +152,17 @@ def read_corpus(data: Data, options: ReadOptions | None = None) -> Corpus:
     }
     notes = reader.remarks.notes
     origins = {found.log.id: found.origin for found in read}
-    return Corpus(
-        source, logs, notes, reader.folds, files, reader.require_labels_used, named, prepared, origins
-    )
+    alone = {log.id: replace(log, subset=None) if log.id in named else log for log in logs}
+    divided: list[DataSource] = []
+    for name, part in zip(map(str, sources), parts, strict=True):
+        ids = [found.log.id for found in part]
+        if ids and all(log_id in prepared for log_id in ids):
+            folder, _ = prepared[ids[0]]
+            by_first_id = {prepared[log_id][1]: alone[log_id] for log_id in ids}
+            divided += _prepared_from(name, by_first_id, reader.prepared[folder])
+        else:
+            divided.append(DataSource(name, [alone[log_id] for log_id in ids]))
+    return Corpus(source, logs, notes, divided, files, reader.require_labels_used, named, prepared, origins)
 
 
 def read_each(data: Data) -> list[Corpus]:

@@ -13,9 +13,11 @@ from whowhen.evaluation import paper_files
 from whowhen.evaluation.figures import METRICS_FILE, Metrics, read_metrics
 from whowhen.evaluation.predictions import (
     COMMONEST,
+    FILES,
     MODEL,
     PREDICTIONS_FILE,
     RANKER,
+    TABLE_FILE,
     Prediction,
     Systems,
     read_predictions,
@@ -94,7 +96,7 @@ def matched(predictions: Sequence[Prediction], logs: Sequence[Trajectory], sourc
 
 
 def _of_split_tasks(predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> int:
-    """Count the logs whose task lay in several folds. Older folders grouped tasks by id alone."""
+    """Count the logs whose task lay in several folds."""
     groups, folds = task_groups(logs), defaultdict(set)
     group_of = {log.id: groups[log.task_id] for log in logs}
     for prediction in predictions:
@@ -113,30 +115,56 @@ def _shared_baselines(folder: Path, predictions: Sequence[Prediction]) -> System
     }
 
 
+def _answered(logs: Sequence[Trajectory], predictions: Sequence[Prediction]) -> list[Trajectory]:
+    ids = {prediction.answer.id for prediction in predictions}
+    return [log for log in logs if log.id in ids]
+
+
+def _result_metrics(folder: Path, predictions: Sequence[Prediction], logs: Sequence[Trajectory]) -> Metrics:
+    """Read a result folder's metrics, and warn if it is not held out. `logs` are those that it answers."""
+    metrics = read_metrics(folder)
+    # The first release's `run` didn't count these, and grouped tasks by id alone.
+    is_counted = "logs_of_trained_tasks" in metrics.model_fields_set
+    by_task = metrics.protocol.get("split", "task") == "task"
+    if by_task and not is_counted and (split := _of_split_tasks(predictions, logs)):
+        metrics = metrics.model_copy(update={"logs_of_trained_tasks": split})
+    if seen := metrics.logs_of_trained_tasks:
+        logger.warning(
+            "%s: NOT held out. Its adapter was trained on the tasks of %s of its logs.", folder, seen
+        )
+    return metrics
+
+
+def _other_data(folder: Path, metrics: Metrics, source: str, found: int) -> InputError:
+    """Say why a result's hash differs. `found` of its logs are in the data."""
+    place = f"{folder / METRICS_FILE}, key data.hash"
+    if found < metrics.data.logs:
+        return InputError(
+            f"{place}: this folder was tested on {metrics.data.logs} logs, and {source} has a label for "
+            f"{found} of them. Pass all the data that it was tested on, each as its own --data. "
+            "`report` then compares on the logs that the results share."
+        )
+    cure = "Pass that data"
+    if not metrics.logs_of_trained_tasks:
+        cure += f", or name {folder / PREDICTIONS_FILE} to score its answers against these labels"
+    return InputError(f"{place}: this folder was made from other logs or labels than {source} has. {cure}.")
+
+
 def _in_folder(path: Path, corpus: Corpus, logs: Sequence[Trajectory]) -> Answers:
     predictions = matched(read_predictions(path / PREDICTIONS_FILE), logs, str(path))
     if not (path / METRICS_FILE).exists():
         return Answers(str(path), predictions, list(logs))
-    ids, metrics = {prediction.answer.id for prediction in predictions}, read_metrics(path)
-    own = [log for log in logs if log.id in ids]
+    own = _answered(logs, predictions)
+    metrics = _result_metrics(path, predictions, own)
     if metrics.data.hash not in (tested_hash(own), tested_hash(map(corpus.as_read_alone, own))):
-        raise InputError(
-            f"{path / METRICS_FILE}, key data.hash: this folder was made from other logs or labels than "
-            f"{corpus.source} has. Pass that data, or name {path / PREDICTIONS_FILE} to score it anyway."
-        )
-    if metrics.protocol.get("split", "task") == "task" and (split := _of_split_tasks(predictions, own)):
-        metrics = metrics.model_copy(update={"logs_of_trained_tasks": split})
-    if seen := metrics.logs_of_trained_tasks:
-        logger.warning(
-            "%s: NOT held out. Its adapter was trained on the tasks of %s of its logs.", path, seen
-        )
+        raise _other_data(path, metrics, corpus.source, len(own))
     beside = _shared_baselines(path / metrics.baselines_in, predictions) if metrics.baselines_in else {}
     beside |= {name: theirs for name, theirs in read_systems(path).items() if name != MODEL}
     return Answers(str(path), predictions, own, metrics, beside)
 
 
 def read_answers(given: Path | Sequence[Prediction], corpus: Corpus, logs: Sequence[Trajectory]) -> Answers:
-    """Read one result. A file answers for all of `logs`, and a folder for those that it was run on."""
+    """Read one result. A result folder, or a file in one, answers for its own logs; any other for all."""
     if not isinstance(given, Path):
         return Answers("predictions", matched(given, logs, "predictions"), list(logs))
     if given.is_dir():
@@ -146,7 +174,13 @@ def read_answers(given: Path | Sequence[Prediction], corpus: Corpus, logs: Seque
         predictions = paper_files.read_blocks(given, text, corpus, logs)
     else:
         predictions = read_predictions(given)
-    return Answers(str(given), matched(predictions, logs, str(given)), list(logs))
+    predictions = matched(predictions, logs, str(given))
+    if given.name in FILES.values() and all(
+        given.with_name(own).exists() for own in (METRICS_FILE, TABLE_FILE)
+    ):
+        logs = _answered(logs, predictions)
+        _result_metrics(given.parent, predictions, logs)  # for its warning
+    return Answers(str(given), predictions, list(logs))
 
 
 def warn_of_missing(answers: Answers) -> None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from whowhen.data.catalogue import public_subset
-from whowhen.data.corpus import step_counts
+from whowhen.data.corpus import of_other_tasks, step_counts, task_count
 from whowhen.evaluation.predictions import COMMONEST, RANKER, Prediction, Systems
 from whowhen.models.head import Head
 from whowhen.models.model import answer_all
@@ -60,11 +60,16 @@ def cross_validated(
     folds: Mapping[str, int],
     strategies: Sequence[str],
 ) -> Systems:
-    """Return baselines for a model with no training logs. Each `wanted` log's are fitted on other folds."""
+    """Return baselines for a model with no training logs. Each `wanted` log's are fitted outside its fold.
+
+    There are none if the sources share so many tasks that a fold leaves too few to fit them on.
+    """
     systems: Systems = {COMMONEST: [], RANKER: []}
-    for fold in sorted({folds[log.task_id] for log in wanted}):
-        training = [log for log in logs if folds[log.task_id] != fold]
-        held_out = [log for log in wanted if folds[log.task_id] == fold]
+    for fold in sorted({folds[log.id] for log in wanted}):
+        training = of_other_tasks(logs, [log for log in logs if folds[log.id] == fold])
+        if task_count(training) < 2:
+            return {}
+        held_out = [log for log in wanted if folds[log.id] == fold]
         ranker = fit_ranker(training, HeadSettings(), 0)
         answers = baseline_answers(ranker, step_counts(training), held_out, strategies, fold, 0)
         for name, predictions in answers.items():

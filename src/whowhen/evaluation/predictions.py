@@ -23,8 +23,8 @@ FAIR_BASELINES = (RANDOM, COMMONEST, LAST_AGENT, RANKER)  # these never see a te
 BASELINES = (*FAIR_BASELINES, BEST_CONSTANT)
 PARTS = (EVIDENCE, BASE, START, SFT, FROZEN, OWN, JUDGE)
 # The model's own file is written last, so its presence means that all are there.
-_FILES = {name: f"{name}.jsonl" for name in (COMMONEST, RANKER, *PARTS)}
-_FILES[MODEL] = PREDICTIONS_FILE
+FILES = {name: f"{name}.jsonl" for name in (COMMONEST, RANKER, *PARTS)}
+FILES[MODEL] = PREDICTIONS_FILE
 
 
 @dataclass(frozen=True)
@@ -163,12 +163,10 @@ def read_predictions(path: Path) -> list[Prediction]:
 
 
 def write_systems(folder: Path, systems: Systems) -> None:
-    for name, file in _FILES.items():
+    for name, file in FILES.items():
         if name in systems:
             write_predictions(folder / file, systems[name])
 
 
 def read_systems(folder: Path) -> Systems:
-    return {
-        name: read_predictions(folder / file) for name, file in _FILES.items() if (folder / file).exists()
-    }
+    return {name: read_predictions(folder / file) for name, file in FILES.items() if (folder / file).exists()}

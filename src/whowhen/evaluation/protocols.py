@@ -1,19 +1,18 @@
 """Which logs each of a run's trainings learns from, and which it is tested on. No tested task is learnt."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import product
 
 from whowhen.data.choosing import labelling_order
-from whowhen.data.corpus import Corpus, natural, task_count, task_groups
-from whowhen.data.folds import assign_folds, folds_of
+from whowhen.data.corpus import Corpus, natural, of_other_tasks, task_count, task_groups
+from whowhen.data.folds import assign_folds, folds_of, require_tasks
 from whowhen.errors import InputError, listed
 from whowhen.recipe.settings import ProtocolSettings
 from whowhen.records import Trajectory, same_agent, system_of
 
-Splits = dict[int, dict[str, int]]  # seed, task id, fold
-
-_NO_FOLD = -1
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,6 @@ class Round:
 @dataclass(frozen=True)
 class Schedule:
     rounds: list[Round]
-    splits: Splits = field(default_factory=dict)  # where the data may have brought its own
 
     @property
     def tested(self) -> list[Trajectory]:
@@ -69,37 +67,49 @@ def _require_subsets(source: str, logs: Sequence[Trajectory], settings: Protocol
             )
 
 
-def _folds(
-    corpus: Corpus, logs: Sequence[Trajectory], settings: ProtocolSettings, seed: int
-) -> dict[str, int]:
-    """Return each task's fold. Logs that are only trained on don't change the tested logs' folds."""
-    if not settings.tested:
-        return folds_of(corpus, logs, settings.folds, seed)
-    groups, folds = task_groups(logs), folds_of(corpus, _tested(logs, settings), settings.folds, seed)
-    of_group = {groups[task_id]: fold for task_id, fold in sorted(folds.items())}
-    return {task_id: of_group.get(group, _NO_FOLD) for task_id, group in groups.items()}
+def _warn_of_shared_tasks(source: str, rounds: Sequence[Round], tested: Sequence[Trajectory]) -> None:
+    """Warn if sources share so many tasks that a round loses over a quarter of the other folds' logs."""
+    ids = {log.id for log in tested}
+    for own in rounds:
+        others, learnt = len(ids) - len(own.tested), sum(log.id in ids for log in own.training)
+        if learnt < 0.75 * others:
+            logger.warning(
+                "%s: each source has its own folds, and these share tasks, so fold %d can train on only %d "
+                "of the other folds' %d logs. To divide them as one, pass one folder that holds them all.",
+                source,
+                own.fold,
+                learnt,
+                others,
+            )
+            return
 
 
-def cross_validation(logs: Sequence[Trajectory], splits: Splits, settings: ProtocolSettings) -> Schedule:
-    tested = _tested(logs, settings)
-    rounds = [
-        Round(
-            f"seed-{seed}-fold-{fold}",
-            f"Seed {seed}, fold {fold + 1} of {settings.folds}",
-            [log for log in logs if splits[seed][log.task_id] != fold],
-            [log for log in tested if splits[seed][log.task_id] == fold],
-            training_seed=seed,
-            seed=seed,
-            fold=fold,
+def _cross_validation(corpus: Corpus, logs: Sequence[Trajectory], settings: ProtocolSettings) -> list[Round]:
+    """Return one round for each seed and fold. It trains on the logs of every task that it doesn't test."""
+    real, count = _tested(logs, settings), settings.folds
+    require_tasks(corpus, real, 4 if count == 2 else 3)
+    if task_count(real) < count:
+        raise InputError(
+            f"{corpus.source}: {task_count(real)} labelled tasks can't fill {count} folds. "
+            "Label logs of more tasks, or lower protocol.folds."
         )
-        for seed, fold in product(splits, settings.only_folds or range(settings.folds))
-    ]
-    return Schedule(rounds, splits)
+    rounds = []
+    for seed in settings.seeds:
+        folds = folds_of(corpus, count, seed)
+        for fold in settings.only_folds or range(count):
+            # --exclude or protocol.tested can leave a fold empty.
+            if tested := [log for log in real if folds[log.id] == fold]:
+                name, title = f"seed-{seed}-fold-{fold}", f"Seed {seed}, fold {fold + 1} of {count}"
+                rounds.append(Round(name, title, of_other_tasks(logs, tested), tested, seed, seed, fold))
+    if not rounds:
+        raise InputError(f"protocol.only_folds: {corpus.source} has no log to test there. Name another fold.")
+    _warn_of_shared_tasks(corpus.source, rounds, real)
+    return rounds
 
 
 def _transfer(source: str, logs: Sequence[Trajectory], settings: ProtocolSettings) -> Iterator[Round]:
     """Yield one round for each held-out system. It trains on no log of that system or of its tasks."""
-    groups, real = task_groups(logs), _tested(logs, settings)
+    real = _tested(logs, settings)
     systems = sorted(set(map(system_of, real)))
     if len(set(map(system_of, logs))) < 2:
         raise InputError(
@@ -110,10 +120,7 @@ def _transfer(source: str, logs: Sequence[Trajectory], settings: ProtocolSetting
         raise InputError(f"protocol.only_folds: should be from 0 to {len(systems) - 1}, one for each system.")
     for seed, fold in product(settings.seeds, settings.only_folds or range(len(systems))):
         tested = [log for log in real if system_of(log) == systems[fold]]
-        tasks = {groups[log.task_id] for log in tested}
-        training = [
-            log for log in logs if system_of(log) != systems[fold] and groups[log.task_id] not in tasks
-        ]
+        training = [log for log in of_other_tasks(logs, tested) if system_of(log) != systems[fold]]
         title = f"Seed {seed}, without {systems[fold] or 'the logs that have no subset'}"
         yield Round(f"seed-{seed}-fold-{fold}", title, training, tested, seed, seed, fold)
 
@@ -180,7 +187,7 @@ def trained_on(
                 f"({own.title.lower()}). Label logs of other tasks."
             )
         rounds.append(replace(own, training=training))
-    return replace(planned, rounds=rounds)
+    return Schedule(rounds)
 
 
 def with_examples(planned: Schedule, logs: Sequence[Trajectory], source: str) -> Schedule:
@@ -194,7 +201,7 @@ def with_examples(planned: Schedule, logs: Sequence[Trajectory], source: str) ->
                 f"({own.title.lower()}). Keep more examples."
             )
         rounds.append(replace(own, training=training))
-    return replace(planned, rounds=rounds)
+    return Schedule(rounds)
 
 
 def schedule(
@@ -203,14 +210,13 @@ def schedule(
     """Plan a protocol's rounds. `started` means that training starts from an adapter."""
     _require_subsets(corpus.source, logs, settings)
     if settings.labels:
-        planned = Schedule(list(_learning_curve(corpus.source, logs, settings, started)))
+        planned = list(_learning_curve(corpus.source, logs, settings, started))
     elif settings.split == "system":
-        planned = Schedule(list(_transfer(corpus.source, logs, settings)))
+        planned = list(_transfer(corpus.source, logs, settings))
     else:
-        splits = {seed: _folds(corpus, logs, settings, seed) for seed in settings.seeds}
-        planned = cross_validation(logs, splits, settings)
+        planned = _cross_validation(corpus, logs, settings)
     rounds = []
-    for own in planned.rounds:
+    for own in planned:
         training = [log for log in own.training if not _in(log, settings.never_trained)]
         tasks = task_count([log for log in training if log.label])
         if tasks < 2 and not (started and own.label_budget == 0):
@@ -220,4 +226,4 @@ def schedule(
                 f"{tasks} ({own.title.lower()}). {cure}."
             )
         rounds.append(replace(own, training=training))
-    return replace(planned, rounds=rounds)
+    return Schedule(rounds)

@@ -94,12 +94,12 @@ def with_missing_baselines(
     if has_commonest and not lacking:
         return list(entries)
     labelled = sorted((log for log in corpus.logs if log.label), key=lambda log: log.id)
-    folds = standard_folds(corpus, labelled, required=False)
+    folds = standard_folds(corpus)
     if not folds:
         return list(entries)
     systems = cross_validated(labelled, tested, folds, sorted(set(lacking)))
     if has_commonest:
-        del systems[COMMONEST]
+        systems.pop(COMMONEST, None)
     return [*entries, *fitted_baselines(systems, "cross-validation on this data")]
 
 

@@ -156,7 +156,7 @@ def join_rounds(recipe: Recipe, schedule: Schedule, out: Path, start: Path | Non
             about | read_json(folder / _COST_FILE) | {"chosen": read_manifest(folder / "adapter").chosen}
         )
     write_systems(out, systems)
-    facts: dict[str, Any] = {}
+    facts: dict[str, Any] = {"logs_of_trained_tasks": 0}
     if start:
         seen = of_marked_tasks(schedule.tested, read_manifest(start).task_marks)
         facts = {"started_from": adapter_hash(start), "logs_of_trained_tasks": len(seen)}

@@ -1,7 +1,9 @@
 """What a folder holds: logs, labels, prepared data, or things to pass over."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from whowhen.errors import InputError
 from whowhen.logs.labels import LABELS_NAME, LabelsFile
@@ -63,14 +65,29 @@ def labels_in(folder: Path) -> list[LabelsFile]:
     ]
 
 
-def prepared_folds(folder: Path) -> dict[int, dict[str, int]]:
+@dataclass(frozen=True)
+class PreparedSource:
+    """One of the data sources that a folder was prepared from."""
+
+    folds: dict[int, dict[str, int]]  # seed, task id, fold
+    subsets: dict[str, str | None] | None  # each log's id and own subset; None if it is the only source
+
+
+def prepared_sources(folder: Path) -> list[PreparedSource]:
     path = folder / PREPARED_FILE
     manifest = read_json(path)
     check_format(path, manifest, PREPARED_FORMAT)
     try:
-        return {
-            int(seed): {task: int(fold) for task, fold in folds.items()}
-            for seed, folds in manifest["folds"].items()
-        }
+        if "sources" not in manifest:
+            return [PreparedSource(_folds(manifest), None)]
+        return [PreparedSource(_folds(own), dict(own["subsets"])) for own in manifest["sources"]]
     except (KeyError, AttributeError, TypeError, ValueError):
-        raise InputError(f"{path}, key folds: damaged. Run `whowhen prepare` again.") from None
+        key = "sources" if "sources" in manifest else "folds"
+        raise InputError(f"{path}, key {key}: damaged. Run `whowhen prepare` again.") from None
+
+
+def _folds(record: dict[str, Any]) -> dict[int, dict[str, int]]:
+    return {
+        int(seed): {task: int(fold) for task, fold in folds.items()}
+        for seed, folds in record["folds"].items()
+    }

@@ -11,12 +11,13 @@ from whowhen.errors import InputError, listed
 from whowhen.logs.file_sets import LogFile, read_files
 from whowhen.logs.folders import (
     PREPARED_FILE,
+    PreparedSource,
     entries_of,
     is_doubtful,
     is_labels,
     is_output,
     labels_in,
-    prepared_folds,
+    prepared_sources,
 )
 from whowhen.logs.formats.runs import format_name
 from whowhen.logs.in_memory import InMemory
@@ -86,8 +87,7 @@ class Reader:
         options = options or ReadOptions()
         self.options = replace(options, format=format_name(options.format))
         self.remarks, self._named, self._recognise, self._piped = remarks, named, recognise, piped
-        self.folds: dict[int, dict[str, int]] = {}
-        self.prepared: set[Path] = set()  # the folders from `prepare` that were read
+        self.prepared: dict[Path, list[PreparedSource]] = {}  # the folders from `prepare` that were read
         self._chosen = [LabelsFile(path.expanduser()) for path in self.options.labels]
         self._second = {options.second_labels.resolve()} if options.second_labels else set()
         self._beside: dict[Path, LabelsFile] = {}
@@ -134,8 +134,7 @@ class Reader:
 
     def _path(self, path: Path) -> list[LogFile]:
         if (path / PREPARED_FILE).is_file():
-            self.folds = prepared_folds(path)
-            self.prepared.add(path.absolute())
+            self.prepared[path.absolute()] = prepared_sources(path)
             self._beside |= {file.path.resolve(): file for file in self._labels(path)}
             return [LogFile(path / "logs.jsonl", "logs", replace(self.options, format=None))]
         if path.is_dir():

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from whowhen.data.corpus import Corpus, data_hash, details_hash, findings
-from whowhen.data.folds import assign_folds
+from whowhen.data.folds import folds_of, folds_record
 from whowhen.errors import InputError, gist
 from whowhen.logs.folders import PREPARED_FILE, PREPARED_FORMAT
 from whowhen.logs.run_fields import to_record
@@ -60,13 +60,13 @@ def write_prepared(
     from datasets import Dataset, DatasetDict
 
     labelled = [log for log in logs if log.label]
-    splits = {seed: assign_folds(logs, recipe.protocol.folds, seed) for seed in recipe.protocol.seeds}
-    first_split = splits[recipe.protocol.seeds[0]]
+    protocol = recipe.protocol
+    folds = folds_of(corpus, protocol.folds, protocol.seeds[0])
     if recipe.kind == "generator":
         warn_of_unused(logs, cutter)
     steps, chat = [], []
     for log in progress("Making examples", logs):
-        about = {"id": log.id, "task_id": log.task_id, "fold": first_split[log.task_id]}
+        about = {"id": log.id, "task_id": log.task_id, "fold": folds[log.id]}
         steps.append(about | step_row(log, cutter))
         chat += [about | row for row in chat_rows(log, recipe, cutter)]
     by_question = {question: [row for row in chat if row["question"] == question] for question in QUESTIONS}
@@ -74,7 +74,7 @@ def write_prepared(
         "format_version": PREPARED_FORMAT,
         "recipe": recipe.record(),
         "data_hash": data_hash(logs),
-        "folds": splits,
+        **folds_record(corpus, protocol.folds, protocol.seeds),
         "log_hashes": {log.id: _log_hash(log) for log in logs},
         "parts": {
             part: {
@@ -88,7 +88,7 @@ def write_prepared(
     summary = {
         "logs": len(corpus.logs),
         "labelled": len(labelled),
-        "tasks": len(first_split),
+        "tasks": len({log.task_id for log in logs}),
         **cuts(logs, cutter),
         "classifier_tokens": sum(example.tokens for example in TrainingData(logs).step_examples(cutter)),
         **{f"{question}_examples": len(rows) for question, rows in by_question.items()},

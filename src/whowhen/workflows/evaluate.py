@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from whowhen import plugins
-from whowhen.data.corpus import Corpus, data_hash, details_hash, of_marked_tasks
-from whowhen.data.folds import standard_folds
+from whowhen.data.corpus import Corpus, data_hash, details_hash, natural, of_marked_tasks
+from whowhen.data.folds import STANDARD_FOLDS, require_tasks, standard_folds
 from whowhen.errors import InputError
 from whowhen.evaluation.figures import Fusion, Metrics, read_metrics
 from whowhen.evaluation.predictions import (
@@ -40,15 +40,17 @@ class Selection:
 
     logs: list[Trajectory]
     labelled: list[Trajectory]
-    folds: Mapping[str, int]
+    folds: Mapping[str, int]  # by log id
     fold: int | None
     limited_from: int | None
 
 
 def select(corpus: Corpus, fold: int | None = None, limit: int | None = None) -> Selection:
     labelled = corpus.labelled()
-    folds = standard_folds(corpus, labelled, required=fold is not None)
-    logs = [log for log in labelled if fold is None or folds[log.task_id] == fold]
+    if fold is not None:
+        require_tasks(corpus, natural(labelled), STANDARD_FOLDS)
+    folds = standard_folds(corpus)
+    logs = [log for log in labelled if fold is None or folds[log.id] == fold]
     if not logs or (limit is not None and limit < 1):
         raise InputError(
             f"{corpus.source}: no log is left. Pass a fold from 0 to 4, and a limit of 1 or more."

@@ -1,5 +1,6 @@
 """Measure a recipe: train and test it under its protocol."""
 
+import json
 import logging
 import re
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,7 @@ from whowhen.models.manifest import adapter_hash
 from whowhen.recipe import hardware
 from whowhen.recipe.settings import Recipe
 from whowhen.recipe.yaml_files import labels_files, load_recipe
-from whowhen.records import Trajectory
+from whowhen.records import Trajectory, digest
 from whowhen.runtime import ranks
 from whowhen.runtime.files import make_folder
 from whowhen.runtime.jobs import UNFINISHED, Job, claimed, remove_unfinished, require_own_or_unused
@@ -80,6 +81,7 @@ def require_base(recipe: Recipe, needed_by: str) -> None:
 class Material:
     """What a corpus gives a recipe to learn from."""
 
+    corpus: Corpus
     logs: list[Trajectory]  # with the corpus's own labels, which tests are scored against
     data: TrainingData  # as a prepared folder's examples have them
     edits: list[str]
@@ -89,7 +91,7 @@ class Material:
         logs = corpus.trainable()
         successes = [log for log in corpus.logs if log.succeeded] if recipe.kind == "classifier" else []
         prepared = read_prepared(corpus, recipe)
-        return cls(logs, prepared.training_data(logs, successes), prepared.edits)
+        return cls(corpus, logs, prepared.training_data(logs, successes), prepared.edits)
 
     def job(self, recipe: Recipe, start: Path | None) -> Job:
         """Return what tells this training from any other, so that only the same command resumes it."""
@@ -137,7 +139,7 @@ def carry_out(rounds: Schedule, training: Training, data: TrainingData, job: Job
 
     out = training.folder
     warn_of_seen(training.start, rounds.tested)
-    folds = {str(seed): folds for seed, folds in rounds.splits.items()}
+    folds = {own.name: digest(json.dumps([log.id for log in own.tested])) for own in rounds.rounds}
     with claimed(out, job | {"folds": folds, "tested": data_hash(rounds.tested)}):
         if not is_finished(out):
             run_rounds(rounds, training, data)

@@ -10,10 +10,10 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from whowhen.data.corpus import natural, task_count
-from whowhen.data.folds import assign_folds, require_tasks
+from whowhen.data.folds import require_tasks
 from whowhen.errors import InputError
 from whowhen.evaluation.predictions import EVIDENCE, MODEL, START, read_systems
-from whowhen.evaluation.protocols import cross_validation, with_examples
+from whowhen.evaluation.protocols import schedule, with_examples
 from whowhen.models.budget import Cutter
 from whowhen.models.manifest import MANIFEST_FILE
 from whowhen.recipe import hardware
@@ -74,8 +74,12 @@ def _cross_validate(training: Training, material: Material, job: Job) -> Result 
     protocol = recipe.protocol.model_copy(
         update={"folds": min(recipe.protocol.folds, tasks), "only_folds": None}
     )
-    splits = {seed: assign_folds(logs, protocol.folds, seed) for seed in protocol.seeds}
-    rounds = with_examples(cross_validation(logs, splits, protocol), material.data.logs, "The estimate")
+    try:
+        planned = schedule(material.corpus, logs, protocol)
+    except InputError as error:  # The adapter itself can still be trained.
+        logger.warning("No estimate, so distrust this model. %s", error)
+        return None
+    rounds = with_examples(planned, material.data.logs, "The estimate")
     head = recipe.head
     # Its adapters are thrown away, and without LoRA one question's weights don't depend on another's.
     if protocol.strategies == ["all_at_once"] and not recipe.training.num_train_epochs:
