@@ -127,6 +127,7 @@ def test_grpo_follows_sft_under_zero3_in_bf16(generator_recipe, few, tmp_path):
         ("grpo.max_steps=2", "grpo.max_completion_length=4", "grpo.num_generations=2"),
     )
     settings = ("--hardware", "zero3", "hardware.dtype=bfloat16", "training.num_train_epochs=0.2", *grpo)
+    settings += ("grpo.logs_per_step=4", "grpo.logs_at_once=2")  # so each rank has prompts of two lengths
     forked_ranks("train", generator_recipe, "--data", few, "--out", out, *settings).ok()
     assert len(manifest(out)["rewards"]) == 2
     assert all(weight.dtype == torch.float32 and weight.any() for weight in weights(out).values())
