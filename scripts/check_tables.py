@@ -25,6 +25,7 @@ from whowhen.workflows.results import write_result
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "results.md"
 TABLES = r"(?:(?:\|.*\n)+\n)*"
+QUOTING = re.compile(rb'"(reason|analysis|fix|evidence)":')
 REPORT = re.compile(rf"```sh\n(whowhen report [^`]*)```\n\n({TABLES})")
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -48,8 +49,8 @@ def add(source: Path, folder: Path) -> None:
     """Replace `folder` with the files of a result, without its folds."""
     read_metrics(source)  # refuses what is no result, before anything is deleted
     files = {path.name: path.read_bytes() for path in source.iterdir() if path.is_file()}
-    if any(re.search(rb'"(reason|evidence)":', files[name]) for name in files if name.endswith(".jsonl")):
-        sys.exit(f"{source}: its predictions have a `reason` or `evidence`, which can quote the data.")
+    if any(QUOTING.search(files[name]) for name in files if name.endswith(".jsonl")):
+        sys.exit(f"{source}: its predictions have explanations or evidence, which can quote the data.")
     if folder.exists():
         shutil.rmtree(folder)
     folder.mkdir()

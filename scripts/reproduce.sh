@@ -66,6 +66,7 @@ python scripts/benchmark_evidence.py >"$out/benchmark-evidence.json"
 # This one needs the `benchmark` extra.
 OMP_NUM_THREADS=1 python scripts/benchmark_cpu.py --cpu-time --peers openvino --parts attribution cold_start \
     >"$out/benchmark-cpu.json"
+OMP_NUM_THREADS=1 python scripts/benchmark_sft.py >"$out/benchmark-sft.json"
 python scripts/benchmark_growth.py >"$out/benchmark-growth.json"
 python scripts/benchmark_int8.py >"$out/benchmark-int8.json"
 python scripts/benchmark_scale.py >"$out/benchmark-scale.json"

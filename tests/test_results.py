@@ -66,7 +66,7 @@ def test_the_specialists_figures_are_the_committed_ones():
 def test_committed_figures_are_those_of_the_committed_table(folder):
     assert result_text(read_metrics(folder)) == (folder / "table.md").read_text()
     for path in folder.glob("*.jsonl"):
-        assert not re.search('"(reason|evidence)":', path.read_text())  # they can quote the data
+        assert not re.search('"(reason|analysis|fix|evidence)":', path.read_text())  # they can quote the data
 
 
 def test_every_committed_file_is_cited_and_stored_once():

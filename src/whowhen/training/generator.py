@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 
 class AnswerTrainer(PassTrainer, SFTTrainer):
-    pass
+    """TRL's trainer with our loss and packing. scripts/benchmark_sft.py measures what they save."""
 
 
 def fine_tune(
