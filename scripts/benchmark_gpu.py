@@ -284,12 +284,14 @@ def trained(name: str, folder: Path, tiny: bool, steps: int, device: torch.devic
     settings: dict[str, Any] = {
         "model": str(folder / "base"),
         "hardware.device": device.type,
-        "input.min_step_tokens": 768,
         "training.gradient_accumulation_steps": 2,
         "training.validation_share": 0,
+        "training.keep_best": False,
         "training.warmup_steps": 0,
         "training.num_train_epochs": 0.2 if tiny else 1,
+        "sft.search_share": 1,
         "grpo.max_steps": steps if objective == "grpo" else 0,
+        "grpo.logs_per_step": 1,
     }
     if tiny:
         settings |= {"head.layers": [2], "lora.last_layers": 1, "grpo.max_completion_length": 2}

@@ -1,7 +1,6 @@
 # AgenTracer's set-up (Zhang et al., arXiv 2509.03312), as agentracer-qwen3-8b. It has not been run.
 # train/README.md lists how it differs from the paper.
 extends: sft.yaml
-data: null  # the paper tests on Who&When, and trains on logs of its own
 
 input:
   thinking_tokens: 1024  # ours
@@ -9,6 +8,7 @@ input:
 
 training:
   num_train_epochs: 0
+  keep_best: false
 
 grpo:
   rewards: [gated]

@@ -6,6 +6,3 @@ grpo:
   logs_per_step: 8
   num_generations: 8
   learning_rate: 1.0e-5
-
-monitor:
-  eval_steps: 20

@@ -51,12 +51,13 @@ def test_each_gpu_recipe_trains_each_architecture(few, tmp_path, objective, arch
     name = {"qwen2": "qwen2.5-7b", "qwen3": "qwen3-8b", "llama": "llama-3.1-8b"}[architecture]
     base, out = make_model(tmp_path / "base", architecture), tmp_path / "out"
     tiny = [f"model={base}", "head.layers=[2,3]", "input.window_tokens=8192", "training.batch_tokens=400"]
+    tiny += ["input.step_tokens=4096", "test_data=null", "training.keep_best=false"]
     tiny += ["hardware.device=cpu", "hardware.activation_checkpointing=true", "training.warmup_steps=0"]
     tiny += {
         "classifier": ["lora.last_layers=2"],
         "sft": ["training.num_train_epochs=0.1"],
         "grpo": ["training.num_train_epochs=0.1", "grpo.max_steps=1", "grpo.max_completion_length=2"],
-    }[objective]
+    }[objective] + ["grpo.logs_per_step=1"]
     whowhen("train", f"{objective}-{name}", "--data", few, "--out", out, *tiny).ok()
     assert manifest(out)["losses"] and len(manifest(out)["rewards"]) == (1 if objective == "grpo" else 0)
     assert len(weights(out)) == 14 * (2 if objective == "classifier" else 4)

@@ -179,7 +179,7 @@ def test_a_thinker_is_trained_used_and_exported(generator_recipe, tmp_path, monk
 
 def test_agentracers_recipe_teaches_a_stored_generator_to_think(generator, data, tmp_path):
     tiny = ["hardware.device=cpu", "input.thinking_tokens=3", "training.validation_share=0"]
-    tiny += ["grpo.max_steps=1", "grpo.logs_per_step=1", "grpo.max_completion_length=1"]
+    tiny += ["test_data=null", "grpo.max_steps=1", "grpo.logs_per_step=1", "grpo.max_completion_length=1"]
     command = ("train", "agentracer-qwen3-8b", "--data", data, "--from", generator, *tiny)
     whowhen(*command, "--out", tmp_path / "out").ok()
     trained = manifest(tmp_path / "out")

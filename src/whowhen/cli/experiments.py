@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from whowhen.training.plan import Plan
 
 DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Print examples, tokens, cuts and memory. Loads no weights.")
+    bool, typer.Option("--dry-run", help="Check all it can without weights. Print steps, memory and hours.")
 ]
 Start = Annotated[
     str | None,
@@ -50,12 +51,20 @@ def _print_counts(counts: dict[str, Any]) -> None:
 
 def _print_plan(plan: "Plan") -> None:
     _print_counts(plan.counts)
+    for name, share in plan.shares.items():
+        print(f"share of {name.replace('_', ' ')}: {share:.1%}")
     rows = [
         [str(count), *(f"{size / 1e9:.1f}" for size in (*astuple(memory), sum(astuple(memory))))]
         for count, memory in plan.memory.items()
     ]
     print("\n" + markdown(["Ranks"], ["Weights", "LoRA and Adam", "Activations", "Total"], rows))
     print("\nEstimated GB on each device, in the largest stage. Leave a fifth more for the allocator.")
+    if plan.hours:
+        from whowhen.training.hours import ASSUMED
+
+        stages = plan.hours | {"Total": sum(plan.hours.values())}
+        print("\n" + markdown(["GPUs"], list(stages), [["1", *(f"{own:.1f}" for own in stages.values())]]))
+        print(f"\nEstimated hours, not measured. They assume {ASSUMED}.")
 
 
 def run(
@@ -79,11 +88,17 @@ def run(
         recipe_name, data, parse_overrides(overrides or ()), hardware_name, reading.options(), cache, exclude
     )
     if dry_run:
-        trainings, plan = running.plan_run(experiment, start_name)
-        print(f"The first of {trainings} trainings:")
+        trainings, plan = running.plan_run(experiment, out, start_name)
+        if trainings > 1:
+            print(f"The first of {trainings} trainings:")
         _print_plan(plan)
     else:
-        print(running.run(experiment, out, start_name))
+        result = running.run(experiment, out, start_name)
+        print(result)
+        if result.adapter:
+            adapter, folder = shlex.quote(str(result.adapter)), shlex.quote(str(result.folder))
+            print(f"The adapter is in {result.adapter}. To publish it with these results:")
+            print(f"whowhen publish {adapter} --results {folder} --repo OWNER/NAME --license LICENCE")
 
 
 def prepare(
@@ -130,7 +145,7 @@ def train(
         recipe_name, data, parse_overrides(overrides or ()), hardware_name, reading.options(), cache, exclude
     )
     if dry_run:
-        _print_plan(training.plan_training(experiment, start_name))
+        _print_plan(training.plan_training(experiment, out, start_name))
     elif out is None:
         raise InputError("--out: missing. Pass a new folder for the adapter.")
     else:

@@ -17,7 +17,7 @@ def _apart(logs: Sequence[Trajectory], side: object) -> list[Trajectory]:
     return [log if has_telling_id(log) else replace(log, task_id=f"{side}\0{log.task_id}") for log in logs]
 
 
-def without_tasks_of(corpus: Corpus, other: Data) -> Corpus:
+def without_tasks_of(corpus: Corpus, other: Data, cure: str = "exclude less") -> Corpus:
     parts = read_each(other)
     names = listed([part.source for part in parts])
     ours = _apart(corpus.logs, "")
@@ -29,7 +29,7 @@ def without_tasks_of(corpus: Corpus, other: Data) -> Corpus:
         which = "labelled log" if kept else "log"
         raise InputError(
             f"{corpus.source}: every {which}'s task is also in {names}, so nothing is "
-            "left to learn from. Add other data, or exclude less."
+            f"left to learn from. Add other data, or {cure}."
         )
     note = f"Excluded {len(ours) - len(kept)} of {len(ours)} logs, whose tasks are also in {names}."
     logger.info("%s", note)

@@ -150,6 +150,11 @@ class Metrics(Record):
     def protocol(self) -> dict[str, Any]:
         return dict(self.recipe.get("protocol") or {})
 
+    @property
+    def of_test_data(self) -> bool:
+        """Whether it is from a `run` that tested on a recipe's `test_data`, which needs no folds."""
+        return any("fold" in own and own["fold"] is None for own in self.folds or ())
+
 
 def measure_name(rows: Iterable[Figures]) -> str:
     """Return "accuracy", or "agreement" if a model made any of the labels."""

@@ -190,6 +190,13 @@ def trained_on(
     return Schedule(rounds)
 
 
+def held_apart(logs: Sequence[Trajectory], tested: Sequence[Trajectory], seeds: Sequence[int]) -> Schedule:
+    """Plan one round for each seed, on all of `logs`. They must hold no task of `tested`."""
+    return Schedule(
+        [Round(f"seed-{seed}", f"Seed {seed}", list(logs), list(tested), seed, seed) for seed in seeds]
+    )
+
+
 def with_examples(planned: Schedule, logs: Sequence[Trajectory], source: str) -> Schedule:
     """Return the same tests, of models that learn from each log as `logs` has it, if that has it at all."""
     by_id, rounds = {log.id: log for log in logs}, []

@@ -15,6 +15,7 @@ from whowhen.stored.recipes import restore_recipe
 
 # A run may differ from an adapter in these. The base is known by its weights, wherever it was.
 _FREE = ("protocol.", "monitor.", "head.questions", "model", "revision", "input.raw_template")
+_OF_THESE_WEIGHTS = "These figures measure these weights."
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,15 @@ def _scope_of_run(folder: Path, metrics: Metrics, adapter: Path, manifest: Manif
             )
     if run["base_model"] != manifest.base_fingerprint:
         raise InputError(f"{path}, key base_model: not the adapter's base. Pass a run on the same weights.")
+    is_tested = adapter_hash(adapter) in map(adapter_hash, folder.glob("folds/*/adapter"))
+    if metrics.of_test_data and is_tested and len(metrics.folds or ()) == 1:
+        return _OF_THESE_WEIGHTS
+    if metrics.of_test_data and run["data"] == manifest.data_hash:
+        return "These figures measure the recipe: each seed trained an adapter on the same logs as this one."
     scope = "These figures measure the recipe, not these weights: each fold trained an adapter of its own."
     if run["data"] == manifest.data_hash:
         return f"{scope} This one was trained on all of the logs, so its own score on them means nothing."
-    if adapter_hash(adapter) in map(adapter_hash, folder.glob("folds/*/adapter")):
+    if is_tested:
         return f"{scope} This is one of those adapters."
     raise InputError(
         f"{path}, key data: other logs than the adapter was trained on. Pass a run on the same data, "
@@ -79,7 +85,7 @@ def _scope_of_eval(folder: Path, metrics: Metrics, adapter: Path, manifest: Mani
             f"{folder / RUN_FILE}, key model: results of another model. Run `whowhen eval` on this adapter."
         )
     _require_held_out(folder, metrics, "Evaluate it on other tasks, or pass a folder from `whowhen run`.")
-    scope = "These figures measure these weights."
+    scope = _OF_THESE_WEIGHTS
     if metrics.fusion:
         scope = "These figures measure these weights together with a judge, and not the weights alone."
     if manifest.recipe.get("kind") == "generator":
@@ -115,7 +121,8 @@ def _evidence(folder: Path, metrics: Metrics, adapter: Path, manifest: Manifest)
             f"{path}, key recipe.protocol: its adapters were trained on far other logs than this one. "
             "Pass a cross-validated run, or an `eval` of the adapter."
         )
-    if cross_validated := metrics.folds is not None:
+    cross_validated = metrics.folds is not None and not metrics.of_test_data
+    if metrics.folds is not None:
         scope = _scope_of_run(folder, metrics, adapter, manifest)
     else:
         scope = _scope_of_eval(folder, metrics, adapter, manifest)

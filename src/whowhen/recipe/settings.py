@@ -273,6 +273,7 @@ class Recipe(Section):
     model: Annotated[str, Field(min_length=1), AfterValidator(_model_name)]
     revision: str | None = None
     data: str | Several[str] | None = None
+    test_data: str | Several[str] | None = None
     labels: Several[str] | None = None
     training_labels: Several[str] | None = None
     start: Annotated[str, Field(min_length=1)] | None = None
@@ -312,6 +313,17 @@ class Recipe(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _one_way_to_test(self) -> Self:
+        splitting = {"split", "labels", "only_folds", "tested", "never_trained"}
+        changed = self.protocol.model_dump(include=splitting, exclude_defaults=True)
+        keys = [f"protocol.{key}" for key in changed]
+        if self.training_labels:
+            keys.append("training_labels")
+        if self.test_data and keys:
+            raise ValueError(f"{keys[0]} should go with test_data=null, because it tests on part of the data")
+        return self
+
     @property
     def has_base(self) -> bool:
         return self.model != NO_BASE
@@ -322,7 +334,8 @@ class Recipe(Section):
 
     def record(self) -> dict[str, Any]:
         """What results and adapters store. They identify their data by its hash, not by its path."""
-        return self.model_dump(mode="json", exclude={"data", "labels", "training_labels", "start"})
+        paths = {"data", "test_data", "labels", "training_labels", "start"}
+        return self.model_dump(mode="json", exclude=paths)
 
     def deciding(self) -> dict[str, Any]:
         """The settings that can change a result by more than rounding."""

@@ -205,6 +205,8 @@ def _protocol(metrics: Metrics) -> Iterator[str]:
     seeds = ", ".join(map(str, protocol.get("seeds", ())))
     if seen:
         yield f"NOT held out: the tasks of {seen} of these {metrics.data.logs} logs were also trained on."
+    elif metrics.of_test_data:
+        yield f"Held-out results: one training on other data, without these logs' tasks, seed {seeds}."
     elif protocol.get("labels"):
         yield (
             f"A learning curve on held-out tasks: {protocol['draws']} draws of each number of labelled logs, "
@@ -218,7 +220,9 @@ def _protocol(metrics: Metrics) -> Iterator[str]:
         yield f"Held-out results: {protocol.get('folds')} folds grouped by task, seed {seeds}."
     if protocol.get("only_folds"):
         yield f"Only fold {', '.join(map(str, protocol['only_folds']))} was run, counted from 0."
-    if extra := metrics.logs_only_trained_on:
+    if metrics.of_test_data:
+        yield f"It trained on {metrics.logs_only_trained_on} logs."
+    elif extra := metrics.logs_only_trained_on:
         yield f"{extra} other logs were trained on too, and are not in these figures."
     if metrics.started_from:
         yield f"Each training started from the adapter {metrics.started_from}."

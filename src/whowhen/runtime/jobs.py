@@ -4,9 +4,10 @@ import fcntl
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 from whowhen.errors import InputError
@@ -84,20 +85,15 @@ def locked(out: Path) -> Iterator[None]:
         yield
 
 
-def _claim(out: Path, job: Job, held: ExitStack) -> None:
-    path, job = out / RUN_FILE, {"format_version": RUN_FORMAT, **job}
-    require_own_or_unused(out)
-    if not path.exists():
-        with nullcontext() if out.exists() else filling(out):
-            write_json(path, job)
-    stored = read_json(path)
+def _require_same(out: Path, job: Job, unknown: Collection[str] = ()) -> None:
+    stored = read_json(path := out / RUN_FILE)
     check_format(path, stored, RUN_FORMAT)
     if stored["format_version"] < RUN_FORMAT:
         raise InputError(
             f"{out}: an earlier release wrote it, so nothing resumes here, and nothing is overwritten. "
             "What it holds can still be used. Pass a new folder as --out."
         )
-    if key := _difference(stored, job):
+    if key := _difference(stored, job | {name: stored.get(name) for name in ("format_version", *unknown)}):
         cause = (
             "the logs or labels have changed"
             if key in ("data", "details", "successes", "examples")
@@ -106,6 +102,24 @@ def _claim(out: Path, job: Job, held: ExitStack) -> None:
         raise InputError(
             f"{path}, key {key}: {cause}, and nothing is overwritten. Pass a new folder as --out."
         )
+
+
+def require_claimable(out: Path, job: Job, unknown: Collection[str]) -> None:
+    """Refuse what `claimed` would, and change nothing. The job's `unknown` keys are not compared."""
+    require_own_or_unused(out)
+    with changing(out):
+        if not (out / RUN_FILE).exists():
+            TemporaryFile(dir=next(filter(Path.exists, (out, *out.absolute().parents)))).close()
+            return
+    _require_same(out, job, unknown)
+
+
+def _claim(out: Path, job: Job, held: ExitStack) -> None:
+    require_own_or_unused(out)
+    if not (path := out / RUN_FILE).exists():
+        with nullcontext() if out.exists() else filling(out):
+            write_json(path, {"format_version": RUN_FORMAT, **job})
+    _require_same(out, job)
     with changing(out):
         # NFS locks only a file that is open for writing, but a finished job may be read-only.
         _lock(out, held.enter_context(path.open("r+" if os.access(path, os.W_OK) else "r")), held)

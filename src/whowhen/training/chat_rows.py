@@ -151,6 +151,7 @@ def chat_rows(
                 "last_step": question.excerpt.end,
                 "prompt_tokens": len(prompt.ids),
                 "squeezed": prompt.squeezed,
+                "characters_cut": prompt.characters_cut,
             }
         )
     return rows

@@ -14,7 +14,6 @@ from transformers import set_seed
 from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
-from whowhen.errors import InputError
 from whowhen.models.backbone.base_model import add_lora, fingerprint
 from whowhen.models.backbone.packing import fast_cpu_attention, packed_attention
 from whowhen.models.generator import Generator, load_chat, load_generator
@@ -22,7 +21,7 @@ from whowhen.models.manifest import Manifest, adapter_hash
 from whowhen.recipe.hardware import device_and_dtype
 from whowhen.training.chat_rows import label_counts, warn_of_unused
 from whowhen.training.examples import ChatExample, TrainingData
-from whowhen.training.grpo import grpo_config, reinforce
+from whowhen.training.grpo import reinforce
 from whowhen.training.head_fit import fit_ranker
 from whowhen.training.job import Training
 from whowhen.training.losses import AnswerExample, answer_loss
@@ -85,16 +84,12 @@ def train_generator(training: Training, data: TrainingData) -> tuple[Manifest, P
     """Run the supervised stage."""
     recipe = training.recipe
     learnt, aside = data.split(recipe.training.validation_share, training.seed)
-    if recipe.grpo.max_steps and recipe.grpo.passed_on() and not recipe.hardware.deepspeed:
-        grpo_config(training, bool(aside.logs))  # what TRL refuses should not cost the supervised stage first
     generator = _new_generator(training, data)
     cutter, manifest = generator.cutter, generator.manifest
     manifest.recipe["grpo"]["max_steps"] = 0  # or a card could quote GRPO's results for this stage
     if recipe.training.num_train_epochs:
         warn_of_unused(learnt.logs, cutter)
         examples = learnt.chat_examples(recipe, cutter, recipe.sft.questions)
-        if not examples:
-            raise InputError("sft.questions: the data has no example of these questions. Name others.")
         manifest.label_counts = label_counts(learnt.logs, cutter.settings)
         if unused := len(learnt.logs) - len({example.log.id for example in examples}):
             manifest.label_counts["no_example"] = unused

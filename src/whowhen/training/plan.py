@@ -7,19 +7,27 @@ from typing import Any
 
 import torch
 
-from whowhen.models.backbone.base_model import load_config, load_tokenizer
+from whowhen.models.backbone.base_model import load_config
 from whowhen.models.backbone.lora import tuned_layers, with_lora
-from whowhen.models.backbone.room import require_vllm_fits, require_weights_fit, weight_bytes, without_weights
-from whowhen.models.budget import Cutter
-from whowhen.models.chat.prompts import answer_tokens, prompt_ids
-from whowhen.models.generator import chat_cutter
+from whowhen.models.backbone.room import weight_bytes, without_weights
+from whowhen.models.chat.prompts import answer_tokens
 from whowhen.recipe.hardware import device_and_dtype, shards_weights
 from whowhen.recipe.settings import Recipe
-from whowhen.training.batches import Example, tokens, training_steps
+from whowhen.records import Trajectory
+from whowhen.training.batches import tokens, training_steps
 from whowhen.training.chat_rows import warn_of_unused
-from whowhen.training.examples import TrainingData, cuts
-from whowhen.training.losses import AnswerExample
+from whowhen.training.examples import TrainingData
+from whowhen.training.hours import hours
 from whowhen.training.sampling import Sampling
+from whowhen.training.sizes import (
+    Size,
+    cutter_for,
+    example_sizes,
+    of_whole_logs,
+    share_cut,
+    supervised,
+    tested_sizes,
+)
 from whowhen.training.trainers import recomputes, trained_weights
 
 _TRAINED_BYTES = 16  # a weight, its gradient and Adam's two moments, in fp32
@@ -39,7 +47,9 @@ class Plan:
     """One adapter's training."""
 
     counts: dict[str, int]
+    shares: dict[str, float]
     memory: dict[int, Memory]  # for some numbers of ranks
+    hours: dict[str, float]  # of each stage, if the training is for a GPU
 
 
 def _on_gpu(recipe: Recipe) -> bool:
@@ -101,44 +111,51 @@ def memory(recipe: Recipe, pass_tokens: int, rank_count: int, prompt_tokens: int
     return Memory(weights, lora * _TRAINED_BYTES, max(activations))
 
 
-def require_room(recipe: Recipe) -> None:
-    """Refuses weights that can't fit before they are downloaded."""
-    config = load_config(recipe)
-    require_weights_fit(recipe, config)
-    require_vllm_fits(recipe, config)
+def _cache_gigabytes(recipe: Recipe, sizes: Sequence[Size]) -> int:
+    """A classifier keeps each token's state below LoRA's layers."""
+    hidden = load_config(recipe).get_text_config().hidden_size
+    return math.ceil(tokens(sizes) * hidden * _value_bytes(recipe) / 1e9)
 
 
-def plan(recipe: Recipe, data: TrainingData) -> Plan:
-    seed, settings = recipe.protocol.seeds[0], recipe.training
-    learnt, aside = data.split(settings.validation_share, seed)
-    examples: Sequence[Example]
-    sampled, squeezed = 0, {}  # `sampled` is the tokens in GRPO's longest prompt
-    if recipe.kind == "classifier":
-        cutter = Cutter(load_tokenizer(recipe), recipe.input)
-        examples = learnt.step_examples(cutter)
-    else:
-        cutter = chat_cutter(recipe)
-        chats = learnt.chat_examples(recipe, cutter, recipe.sft.questions)
-        examples = [AnswerExample.of(chat, cutter) for chat in chats]
-        if settings.num_train_epochs:
-            warn_of_unused(learnt.logs, cutter)
-        if recipe.grpo.max_steps:
-            asked = learnt.chat_examples(recipe, cutter, ["which_step"])
-            sampled = max((len(prompt_ids(chat.prompt, cutter)) for chat in asked), default=0)
-        squeezed = {"prompts_squeezed": sum(chat.squeezed for chat in chats)}
+def plan(
+    recipe: Recipe, data: TrainingData, tested: Sequence[Trajectory] = (), started: bool = False
+) -> Plan:
+    """`started` means that training starts from an adapter, which is tested too."""
+    seed, settings, cutter = recipe.protocol.seeds[0], recipe.training, cutter_for(recipe)
+    parts = data.split(settings.validation_share, seed)
+    if recipe.kind == "generator" and settings.num_train_epochs:
+        warn_of_unused(parts[0].logs, cutter)
+    learnt, aside = (example_sizes(part, recipe, cutter) for part in parts)
+    tests, whole = tested_sizes(tested, recipe, cutter), of_whole_logs(learnt)
+    examples = supervised(learnt, recipe) if settings.num_train_epochs else whole
     steps = training_steps(examples, settings, seed, 1)
     passes = [tokens(planned.examples) for step in steps for planned in step]
-    largest = max([*passes, *(example.tokens for example in examples)])
+    largest = max([*passes, *(size.tokens for size in (*examples, *aside))], default=0)
     counts = {
-        "logs": len(learnt.logs),
-        "validation_logs": len(aside.logs),
+        "logs": len(parts[0].logs),
+        "validation_logs": len(parts[1].logs),
+        "labels_without_an_example": len(parts[0].logs) - len({size.log.id for size in learnt}),
         "examples": len(examples),
         "tokens_in_an_epoch": tokens(examples),
         "tokens_in_the_largest_pass": largest,
         "optimiser_steps": len(steps),
-        **({"grpo_steps": recipe.grpo.max_steps} if recipe.grpo.max_steps else {}),
-        **cuts(learnt.logs, cutter),
-        **squeezed,
     }
+    if recipe.grpo.max_steps:
+        counts["grpo_steps"] = recipe.grpo.max_steps
+    if recipe.kind == "classifier":
+        counts["GB_of_states_on_disk"] = _cache_gigabytes(recipe, [*learnt, *aside, *tests])
+    shares = {}
+    if whole:
+        counts["logs_cut"] = sum(size.characters_cut > 0 for size in whole)
+        shares["text_cut"] = share_cut(whole, recipe)
+    if tests:
+        counts |= {"test_logs": len(tests), "test_logs_cut": sum(size.characters_cut > 0 for size in tests)}
+        shares["test_text_cut"] = share_cut(tests, recipe)
+
+    sampled = (
+        max(size.read for size in of_whole_logs([*learnt, *aside])) if whole and recipe.grpo.max_steps else 0
+    )
     most = int(math.log2(settings.gradient_accumulation_steps)) if shards_weights(recipe.hardware) else 0
-    return Plan(counts, {2**power: memory(recipe, largest, 2**power, sampled) for power in range(most + 1)})
+    memories = {2**power: memory(recipe, largest, 2**power, sampled) for power in range(most + 1)}
+    stages = hours(recipe, learnt, aside, len(steps), tests, started) if _on_gpu(recipe) else {}
+    return Plan(counts, shares, memories, stages)

@@ -39,6 +39,7 @@ class Result:
     strategy: str
     model_labelled: int = 0  # of the n logs; with any, the figures are only agreement with a model
     folder: Path | None = None
+    adapter: Path | None = None  # from `run` with test_data: the first seed's, trained on all the data
     plugins: dict[str, str | None] = field(default_factory=dict)
     agreement: Agreement | None = field(default=None, repr=False)  # with a second set of labels
     rows: tuple[Row, ...] = field(repr=False)

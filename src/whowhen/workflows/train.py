@@ -13,19 +13,27 @@ from whowhen.data.corpus import natural, task_count
 from whowhen.data.folds import require_tasks
 from whowhen.errors import InputError
 from whowhen.evaluation.predictions import EVIDENCE, MODEL, START, read_systems
-from whowhen.evaluation.protocols import schedule, with_examples
-from whowhen.models.budget import Cutter
+from whowhen.evaluation.protocols import Schedule, schedule, with_examples
 from whowhen.models.manifest import MANIFEST_FILE
 from whowhen.recipe import hardware
 from whowhen.recipe.settings import Recipe
 from whowhen.records import Trajectory, label_of
 from whowhen.runtime import ranks
 from whowhen.runtime.files import require_unused
-from whowhen.runtime.jobs import ESTIMATE, Job, claimed, require_own_or_unused
+from whowhen.runtime.jobs import ESTIMATE, Job, claimed, require_claimable, require_own_or_unused
 from whowhen.training.job import Training
 from whowhen.training.prepared import write_prepared
 from whowhen.workflows.results import Result, Trained
-from whowhen.workflows.run import Experiment, Material, carry_out, require_base, states_in
+from whowhen.workflows.run import (
+    BASE_KEY,
+    Experiment,
+    Material,
+    carry_out,
+    parts_of,
+    require_base,
+    states_in,
+    with_base,
+)
 from whowhen.workflows.starts import AdapterName, started
 
 if TYPE_CHECKING:
@@ -34,6 +42,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _LEAST_TASKS = 4  # so that every fold trains on two, which the inner folds need
+
+Estimate = tuple[Recipe, Schedule]
 
 
 def _recipe(experiment: Experiment, start_name: AdapterName | None) -> tuple[Recipe, Path | None]:
@@ -53,17 +63,9 @@ def _recipe(experiment: Experiment, start_name: AdapterName | None) -> tuple[Rec
     return started(recipe, name, start_name)
 
 
-def _material(experiment: Experiment, recipe: Recipe) -> Material:
-    corpus = experiment.corpus(recipe)
-    material = Material.of(corpus, recipe)
-    require_tasks(corpus, [log for log in material.data.logs if log.label])
-    return material
-
-
-def _cross_validate(training: Training, material: Material, job: Job) -> Result | None:
-    from whowhen.evaluation.rounds import FOLDS
-
-    recipe, logs, out = training.recipe, material.logs, training.folder / ESTIMATE
+def _estimate(recipe: Recipe, material: Material) -> Estimate | None:
+    """Plan the cross-validation that `protocol.estimate` asks for."""
+    logs = material.logs
     if (tasks := task_count(natural(logs))) < _LEAST_TASKS:
         logger.warning(
             "No estimate: that needs labelled runs of %d tasks, and there are %d. Distrust this model.",
@@ -84,10 +86,29 @@ def _cross_validate(training: Training, material: Material, job: Job) -> Result 
     # Its adapters are thrown away, and without LoRA one question's weights don't depend on another's.
     if protocol.strategies == ["all_at_once"] and not recipe.training.num_train_epochs:
         head = head.model_copy(update={"questions": ["which_step"]})
-    folded = replace(
-        training, recipe=recipe.model_copy(update={"protocol": protocol, "head": head}), folder=out
-    )
-    result = carry_out(rounds, folded, material.data, job)
+    return recipe.model_copy(update={"protocol": protocol, "head": head}), rounds
+
+
+def _checked(
+    experiment: Experiment, recipe: Recipe, start: Path | None, out: Path | None
+) -> tuple[Material, Estimate | None, Job]:
+    """Do all that comes before the weights, for a training and its dry run alike."""
+    corpus = experiment.corpus(recipe)
+    material = Material.of(corpus, recipe)
+    require_tasks(corpus, [log for log in material.data.logs if log.label])
+    job = material.job(recipe, start)
+    if out:
+        require_claimable(out, job, [BASE_KEY])
+    estimate = _estimate(recipe, material) if recipe.protocol.estimate else None
+    parts = [(material.data.logs, recipe.protocol.seeds[0]), *(parts_of(estimate[1]) if estimate else ())]
+    return material.checked(recipe, parts, ()), estimate, job
+
+
+def _cross_validate(training: Training, estimate: Estimate, material: Material, job: Job) -> Result:
+    from whowhen.evaluation.rounds import FOLDS
+
+    (recipe, rounds), out = estimate, training.folder / ESTIMATE
+    result = carry_out(rounds, replace(training, recipe=recipe, folder=out), material.data, job)
     ranks.on_first(lambda: shutil.rmtree(out / FOLDS, ignore_errors=True))
     return result
 
@@ -118,16 +139,16 @@ def train(experiment: Experiment, out: Path, start_name: AdapterName | None = No
     recipe, start = _recipe(experiment, start_name)
     require_own_or_unused(out)
     hardware.start_training(recipe)
-    material = _material(experiment, recipe)
+    material, planned, job = _checked(experiment, recipe, start, out)
 
     from whowhen.training.stages import train_adapter
 
-    job, logs, estimate = material.job(recipe, start), material.data.logs, None
+    job, logs, estimate = with_base(job, recipe), material.data.logs, None
     with claimed(out, job):
         finished = (out / MANIFEST_FILE).exists()
         training = Training(recipe, recipe.protocol.seeds[0], out, start, states_in(out, experiment.cache))
-        if recipe.protocol.estimate:
-            estimate = _cross_validate(training, material, job)
+        if planned:
+            estimate = _cross_validate(training, planned, material, job)
         train_adapter(training, material.data)
     if finished:
         logger.info("%s: already trained, and nothing was changed.", out)
@@ -139,11 +160,11 @@ def train(experiment: Experiment, out: Path, start_name: AdapterName | None = No
     return Trained(folder=out, logs=len(logs), estimate=estimate, advice=advice)
 
 
-def plan_training(experiment: Experiment, start_name: AdapterName | None = None) -> "Plan":
-    recipe, _ = _recipe(experiment, start_name)
+def plan_training(experiment: Experiment, out: Path | None, start_name: AdapterName | None = None) -> "Plan":
+    recipe, start = _recipe(experiment, start_name)
     require_base(recipe, "--dry-run")
     hardware.check_training(recipe)
-    material = _material(experiment, recipe)
+    material, _, _ = _checked(experiment, recipe, start, out)
     from whowhen.training.plan import plan
 
     return plan(recipe, material.data)
@@ -157,12 +178,8 @@ def prepare(experiment: Experiment, out: Path) -> dict[str, Any]:
     corpus = experiment.corpus(recipe)
     logs = corpus.trainable()
 
-    from whowhen.models.backbone.base_model import load_tokenizer
-    from whowhen.models.generator import chat_cutter
+    from whowhen.training.sizes import cutter_for
 
-    cutter = (
-        chat_cutter(recipe) if recipe.kind == "generator" else Cutter(load_tokenizer(recipe), recipe.input)
-    )
-    summary = write_prepared(corpus, logs, recipe, cutter, out)
+    summary = write_prepared(corpus, logs, recipe, cutter_for(recipe), out)
     logger.info("Wrote %s", out)
     return summary

@@ -236,9 +236,13 @@ def load_decoder(recipe: Recipe) -> PreTrainedModel:
     return decoder
 
 
-def load_chat_model(recipe: Recipe) -> PreTrainedModel:
+def require_chat_precision(recipe: Recipe) -> None:
     if recipe.hardware.quantization == "int8":
         raise InputError(f"{recipe.model}: int8 is for classifiers only. Set hardware.quantization=none.")
+
+
+def load_chat_model(recipe: Recipe) -> PreTrainedModel:
+    require_chat_precision(recipe)
     return _load_frozen(AutoModelForCausalLM, recipe)
 
 

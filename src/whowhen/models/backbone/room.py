@@ -7,6 +7,7 @@ from torch import nn
 from transformers import AutoModel, AutoModelForCausalLM
 
 from whowhen.errors import InputError
+from whowhen.models.backbone.load_faults import reading_model
 from whowhen.recipe.hardware import device_and_dtype, gpu_at_hand, zero_settings
 from whowhen.recipe.settings import Hardware, Recipe
 from whowhen.runtime import ranks
@@ -17,7 +18,7 @@ _VLLM_SHARE = 0.3  # TRL's default for vllm_gpu_memory_utilization
 
 def without_weights(recipe: Recipe, config: Any) -> Any:
     auto_class: Any = AutoModel if recipe.kind == "classifier" else AutoModelForCausalLM
-    with torch.device("meta"):
+    with reading_model(recipe.model, "this model", "Name another."), torch.device("meta"):
         return auto_class.from_config(config)
 
 
