@@ -59,7 +59,6 @@ class ChatExample:
     question: QuestionKind
     prompt: Messages
     completion: str
-    squeezed: bool
 
 
 @dataclass(frozen=True)
@@ -87,9 +86,7 @@ class TrainingData:
         self, recipe: Recipe, cutter: Cutter, kinds: Sequence[QuestionKind]
     ) -> list[ChatExample]:
         return [
-            ChatExample(
-                log, row["question"], row["prompt"], row["completion"][-1]["content"], row["squeezed"]
-            )
+            ChatExample(log, row["question"], row["prompt"], row["completion"][-1]["content"])
             for log in progress("Making examples", self.logs)
             for row in self.prepared.get(log.id) or chat_rows(log, recipe, cutter, kinds)
             if row["question"] in kinds

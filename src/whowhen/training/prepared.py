@@ -142,8 +142,8 @@ def _read_rows(path: Path) -> list[Row]:
         if path.name == "steps":
             rows = list(stored)
         else:
-            rows = [{"squeezed": False, **row, "question": name} for name in stored for row in stored[name]]
-        return [{key: row[key] for key in (*_COLUMNS[path.name], *row.keys() & {"squeezed"})} for row in rows]
+            rows = [{**row, "question": name} for name in stored for row in stored[name]]
+        return [{key: row[key] for key in _COLUMNS[path.name]} for row in rows]
     except (OSError, LookupError, TypeError, ValueError) as error:
         raise InputError(
             f"{path}: can't be read as examples ({gist(error)}). Keep the columns that `prepare` wrote."
