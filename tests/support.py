@@ -30,6 +30,23 @@ TEMPLATE = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 
+DIAGNOSED = [  # The first is the log on a model card.
+    Trajectory(
+        id="sum",
+        task_id="sum",
+        task="Add 2 and 2.",
+        steps=(Step("Solver", "2 + 2 = 5"), Step("Checker", "Agreed.")),
+        label=Label("Solver", 0, analysis="wrong sum", fault="bad_reasoning", fix="check sum"),
+    ),
+    Trajectory(
+        id="trip",
+        task_id="trip",
+        task="Plan a trip.",
+        steps=(Step("Planner", "fetch price"), Step("Checker", "list"), Step("Coder", FAULT)),
+        label=Label("Coder", 2, analysis="no price", fault="wrong_fact", fix="read table"),
+    ),
+]
+
 texts = st.one_of(
     st.text(max_size=60),
     st.lists(st.sampled_from([*WORDS, "\n", "<|im_end|>", "[Step 3] A:", "```", "error"]), max_size=80).map(

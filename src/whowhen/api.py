@@ -16,6 +16,7 @@ from whowhen.evaluation.figures import Gain as Gain
 from whowhen.evaluation.figures import Row as Row
 from whowhen.logs import writing
 from whowhen.logs.read_options import ReadOptions
+from whowhen.models.chat_models import ChatModel
 from whowhen.models.load import load
 from whowhen.models.model import Model as Model
 from whowhen.models.options import Folder, Keywords, ModelName, Options, Plugin, as_path
@@ -121,6 +122,24 @@ def attribute(
     if not isinstance(model, Model):
         model = _default_model() if model is None else load(model)
     return model.attribute(log, strategy)
+
+
+def build_prompt(
+    log: Trajectory, model: Model | ModelName, **options: Unpack[Keywords]
+) -> list[dict[str, str]]:
+    """Return the chat messages that ask a generator or chat model about this log. No weights are loaded.
+
+    They are those that it gets under `all_at_once`, and a generator was trained on prompts made the same way.
+    """
+    if not isinstance(log, Trajectory):
+        raise TypeError(f"log should be one Trajectory from whowhen.read_logs, not a {type(log).__name__}")
+    if not isinstance(model, Model):
+        model = load(model, Options.of(**options))
+    elif options:
+        raise TypeError(f"a loaded Model takes no {next(iter(options))}. Pass the model's name")
+    if not isinstance(model, ChatModel):
+        raise InputError(f"{model.name}: reads no prompt. Pass a generator, its export or a chat model.")
+    return model.prompt(log)
 
 
 def write_batch(

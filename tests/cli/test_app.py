@@ -74,6 +74,7 @@ def test_the_public_names_stay():
         *("attribute", "confirm", "inject", "load_model", "read_logs", "write_logs"),
         *("Evidence", "Excerpt", "Gain", "Result", "Row", "Trained", "evaluate", "run", "score", "train"),
         "write_batch",
+        "build_prompt",
         "label",
         "Labelled",
         "find_patterns",

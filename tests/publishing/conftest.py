@@ -5,8 +5,10 @@ import torch
 from fake_hub import TOKEN, FakeHub
 from huggingface_hub import constants, hf_api, set_client_factory
 from huggingface_hub.utils._http import default_client_factory
-from support import marked_records, whowhen, write_rows
+from support import DIAGNOSED, marked_records, whowhen, write_rows
 from transformers.utils import hub as transformers_hub
+
+from whowhen import write_logs
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +56,26 @@ def full_precision(monkeypatch):
 @pytest.fixture
 def two(tmp_path):
     return write_rows(tmp_path / "two.jsonl", marked_records(1))
+
+
+@pytest.fixture(scope="session")
+def diagnosed(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "diagnosed.jsonl"
+    write_logs(DIAGNOSED, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def writers(tmp_path_factory, generator_recipe, diagnosed):
+    """Generators that know two diagnoses by heart, by their base's quantization. Others write noise."""
+    full, qlora = (tmp_path_factory.mktemp("trained") / name for name in ("full", "qlora"))
+    command = ("train", generator_recipe, "--data", diagnosed, "lora.last_layers=4", "lora.r=16")
+    command += ("sft.questions=which_step", "monitor.save_steps=1000")
+    command += ("input.analysis_tokens=32", "input.fix_tokens=32")
+    whowhen(*command, "--out", full, "training.num_train_epochs=80", "training.learning_rate=0.01").ok()
+    again = ("--from", full, "training.num_train_epochs=20", "training.learning_rate=0.003")
+    whowhen(*command, "--out", qlora, *again, "hardware.quantization=nf4").ok()
+    return {"none": full, "nf4": qlora}
 
 
 @pytest.fixture

@@ -1,17 +1,22 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
+import torch
 from huggingface_hub import ModelCard
-from support import ROOT, manifest, marked_records, whowhen, write_rows
+from support import DIAGNOSED, ROOT, TEMPLATE, manifest, marked_records, whowhen, write_rows
+from transformers import AutoTokenizer
 
-from whowhen import Step, Trajectory, load_model
+from whowhen import Injection, build_prompt, load_model, read_logs, write_logs
 from whowhen.data.catalogue import FACTS
+from whowhen.models.chat.prompts import prompt_ids
 from whowhen.models.generator import load_generator
 from whowhen.models.manifest import read_manifest
 from whowhen.publishing.portable import write_portable_manifest
 
+KEYS = ["Analysis", "Step", "Agent", "Fault", "Fix"]
 HOSTILE = "<img src=x>\n---\nlicense: mit\n[a](b) | {{ 7 * 7 }}"
 
 
@@ -89,6 +94,9 @@ def test_the_released_adapters_card_has_the_committed_figures(hub, base_model, t
     for line in (results / "table.md").read_text().splitlines():
         assert line in own.text  # the protocol, and every baseline
     assert "the recipe, not these weights" in own.text and "that paper's annotators" in own.text
+    # Only a model labelled tau-airline, so the adapter's baselines know nothing of it.
+    for name in ("tau-airline", *manifest(released)["data_sets"]):
+        assert f"| [{FACTS[name].title}](" in own.text
 
 
 def test_synthetic_logs_are_marked_and_their_subset_is_not_named(card, whole, run):
@@ -97,6 +105,26 @@ def test_synthetic_logs_are_marked_and_their_subset_is_not_named(card, whole, ru
     assert own.data.license == "unknown"
     assert {result.dataset_config for result in own.data.eval_results} == {"own logs 1"}
     assert "### own logs 1 (" in own.text and "img" not in own.content
+
+
+def test_injected_and_model_labelled_logs_are_counted_apart(card, publish, recipe, two, tmp_path):
+    logs = read_logs(write_rows(two, marked_records(3)))
+    by_people = [replace(log, subset="Hand-Crafted") for log in logs[:3]]
+    by_model = [replace(logs[3], subset="private", label=replace(logs[3].label, by="model:teacher"))]
+    fault = {"subset": "private", "synthetic": True, "injection": Injection("origin", "omission", False)}
+    write_logs([*by_people, *by_model, *(replace(log, **fault) for log in logs[4:])], tmp_path / "mix.jsonl")
+    mixed = tmp_path / "mixed"
+    whowhen(
+        "train", recipe, "--data", tmp_path / "mix.jsonl", "--out", mixed, "training.num_train_epochs=0"
+    ).ok()
+    text = card(mixed).text
+    assert "2 of the synthetic ones have an injected fault" in text
+    assert "**1 of the logs are model-labelled.**" in text and "of those" not in text
+    assert "publisher's own logs" in text and "not recorded" not in text  # though no person labelled one
+    older = {key: value for key, value in manifest(mixed).items() if key not in ("data_sets", "own_logs")}
+    (mixed / "whowhen.json").write_text(json.dumps(older))
+    publish(mixed, "--dry-run", "--out", tmp_path / "older").ok()
+    assert "were not recorded, so this card may lack some" in (tmp_path / "older" / "README.md").read_text()
 
 
 def test_no_file_subset_or_speaker_is_named_and_the_scores_stay(publish, recipe, base_model, hub, tmp_path):
@@ -132,6 +160,33 @@ def test_a_folds_adapter_may_quote_its_run(card, run, tmp_path):
     fold = shutil.copytree(run / "folds" / "seed-0-fold-0" / "adapter", tmp_path / "fold")
     text = card(fold, "--results", run).text
     assert "This is one of those adapters." in text and "Only fold 0 was run" in text
+
+
+def test_each_stage_of_a_folds_generator_is_published_alone_with_its_own_figures(
+    hub, publish, generator_recipe, small, tmp_path
+):
+    run, settings = tmp_path / "run", ["protocol.only_folds=0", "protocol.strategies=all_at_once"]
+    settings += ["input.ask_reason=false", "sft.questions=which_step", "grpo.max_steps=1"]
+    settings += ["grpo.max_completion_length=2", "grpo.num_generations=2", "grpo.logs_per_step=1"]
+    whowhen("run", generator_recipe, "--data", small, "--out", run, *settings).ok()
+    metrics = json.loads((run / "metrics.json").read_text())
+    for row in metrics["rows"]:  # or two stages that both know nothing would tie
+        row["step_accuracy"] = {"sft": 0.25, "generator": 0.75}.get(row["system"], 0)
+    (run / "metrics.json").write_text(json.dumps(metrics))
+    final = run / "folds" / "seed-0-fold-0" / "adapter"
+    stages = [(final, "included GRPO", 0.75), (final / "sft", "had no GRPO", 0.25)]
+    for number, (stage, words, accuracy) in enumerate(stages):
+        publish(stage, "--repo", f"me/{number}", "--results", run).ok()
+        files = hub.repos[f"me/{number}"].files
+        assert not [name for name in files if "sft" in name]
+        assert json.loads(files["whowhen.json"])["rewards"] == manifest(stage)["rewards"]
+        own = ModelCard(files["README.md"].decode())
+        assert words in own.text and "This is one of those adapters." in own.text
+        assert own.data.eval_results[-1].metric_value == accuracy
+    assert re.search(r"rows are \*SFT alone\*.*^\| SFT alone ", own.text, re.MULTILINE | re.DOTALL)
+    whowhen("export", final, "--out", tmp_path / "merged").ok()
+    assert not list((tmp_path / "merged").rglob("*sft*"))
+    assert manifest(tmp_path / "merged" / "whowhen")["rewards"]
 
 
 def test_an_eval_counts_only_for_its_own_adapter_on_new_tasks(card, publish, whole, adapter, tmp_path):
@@ -205,8 +260,7 @@ def test_the_card_names_each_trainings_data_sets_and_their_licences(
 def test_a_classifiers_snippets_run(hub, publish, adapter, base_model, capsys):
     code, plain = snippets(hub, publish, adapter, base_model)
     exec(code, {})
-    steps = (Step("Solver", "2 + 2 = 5"), Step("Checker", "Agreed."))
-    answer = load_model(adapter).attribute(Trajectory(id="a", task_id="a", task="Add 2 and 2.", steps=steps))
+    answer = load_model(adapter).attribute(DIAGNOSED[0])
     assert capsys.readouterr().out == f"{answer.agent} {answer.step}\n"
     assert "whowhen" not in plain
     exec(plain, loaded := {})
@@ -217,15 +271,44 @@ def test_a_classifiers_snippets_run(hub, publish, adapter, base_model, capsys):
     ]
 
 
-def test_a_generators_snippets_run_and_one_needs_only_peft(hub, publish, generator, base_model, capsys):
-    ours, plain = snippets(hub, publish, generator, base_model)
-    exec(ours, first := {})
-    assert capsys.readouterr().out == f"{first['answer'].agent} {first['answer'].step}\n"
+@pytest.mark.parametrize("quantization", ["none", "nf4"])
+def test_a_generators_plain_peft_snippet_gives_whowhens_answer(
+    hub, publish, writers, base_model, capsys, quantization
+):
+    ours, plain = snippets(hub, publish, writers[quantization], base_model)
+    exec(ours, with_whowhen := {})
+    capsys.readouterr()
     assert "whowhen" not in plain
-    exec(plain, second := {})
-    assert "[Step 0] Solver: 2 + 2 = 5\n" in second["prompt"]
-    loaded, inputs = load_generator(generator).model.eval(), second["inputs"]
-    written = loaded.generate(**inputs, max_new_tokens=8)[0].tolist()
-    assert second["output"][0].tolist()[: len(written)] == written
-    with loaded.disable_adapter():
-        assert loaded.generate(**inputs, max_new_tokens=8)[0].tolist() != written
+    exec(plain, with_peft := {})
+    written, answer, label = capsys.readouterr().out, with_whowhen["answer"], DIAGNOSED[0].label
+    for key, line in zip(KEYS, written.splitlines(), strict=True):
+        assert line == f"{key}: {getattr(answer, key.lower())}" == f"{key}: {getattr(label, key.lower())}"
+    text = hub.repos["me/finder"].files["README.md"].decode()
+    assert re.findall(r"^(\w+): <", text, re.MULTILINE) == KEYS
+    assert ("in 4 bits" in text) == (quantization == "nf4")
+    assert [{"role": "user", "content": with_peft["prompt"]}] == build_prompt(DIAGNOSED[0], "me/finder")
+    # A text that is known by heart would survive the wrong base or template, but its logits would not.
+    generator = load_generator(writers[quantization])
+    ids = torch.tensor([prompt_ids(build_prompt(DIAGNOSED[0], "me/finder"), generator.cutter)])
+    with torch.no_grad():
+        expected = generator.model.eval()(ids).logits
+        torch.testing.assert_close(
+            with_peft["model"](**with_peft["inputs"]).logits, expected, atol=1e-4, rtol=0
+        )
+
+
+def test_an_earlier_releases_generator_keeps_its_form_and_its_template(card, tmp_path):
+    stored, base = (
+        shutil.copytree(ROOT / "tests/stored/v1" / name, tmp_path / name)
+        for name in ("generator", "tiny-base")
+    )
+    (base / "chat_template.jinja").write_text(TEMPLATE + "{% if enable_thinking is false %}no{% endif %}")
+    record = manifest(stored)
+    record["recipe"]["model"] = str(base)
+    (stored / "whowhen.json").write_text(json.dumps(record))
+    text = card(stored).text
+    assert re.findall(r"^(\w+): <", text, re.MULTILINE) == ["Step", "Agent", "Reason"]
+    messages = build_prompt(DIAGNOSED[0], stored)
+    assert f'prompt = """{messages[0]["content"]}"""' in text
+    staged = AutoTokenizer.from_pretrained(tmp_path / "staged")
+    assert staged.apply_chat_template(messages, add_generation_prompt=True, tokenize=False).endswith("no")

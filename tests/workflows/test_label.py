@@ -75,7 +75,9 @@ def test_three_commands_take_raw_runs_to_a_specialist_that_says_who_taught_it(
     whowhen("publish", model, *publish).ok()
     card = (tmp_path / "staged" / "README.md").read_text()
     assert (
-        "16 of them are model-labelled" in card and "type: agreement" in card and "type: accuracy" not in card
+        "16 of the logs are model-labelled" in card
+        and "type: agreement" in card
+        and "type: accuracy" not in card
     )
 
 

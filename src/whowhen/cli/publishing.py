@@ -48,6 +48,15 @@ def publish(
     print(f"\nUploaded to {published.address}" if published.address else "\nA dry run: nothing was uploaded.")
 
 
-def export(adapter: AdapterName, out: Out) -> None:
+def export(
+    adapter: AdapterName,
+    out: Out,
+    dtype: Annotated[
+        str,
+        typer.Option(
+            metavar="fp32|bf16", help="bf16 is half the size, but rounds away LoRA's smallest changes."
+        ),
+    ] = "fp32",
+) -> None:
     """Merge a generator into its base, as one plain chat model that a server can load."""
-    workflow.export(adapter, out)
+    workflow.export(adapter, out, dtype)

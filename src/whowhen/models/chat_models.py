@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,14 +15,22 @@ from whowhen.masking.runs import MaskedRun, Masking
 from whowhen.models.budget import Cutter
 from whowhen.models.chat.dry_run import DryResponder
 from whowhen.models.chat.judge import ChatJudge, Responder
-from whowhen.models.chat.prompts import Suspicion
+from whowhen.models.chat.prompts import Messages, Suspicion, prompt_for
+from whowhen.models.chat.questions import Question
 from whowhen.models.chat.rough_tokens import RoughTokenizer
-from whowhen.models.manifest import MANIFEST_FILE, MERGED_NOTES, adapter_hash, read_manifest, stored_recipe
+from whowhen.models.manifest import (
+    MANIFEST_FILE,
+    MERGED_NOTES,
+    adapter_hash,
+    file_hash,
+    read_manifest,
+    stored_recipe,
+)
 from whowhen.models.model import AnswerStore, Model
 from whowhen.models.options import Options, default_cache
 from whowhen.models.signals.table import plain_scores
 from whowhen.models.step_model import evidence_scores
-from whowhen.recipe.settings import Recipe, check_recipe
+from whowhen.recipe.settings import InputSettings, Recipe, check_recipe
 from whowhen.records import Attribution, Excerpt, Trajectory
 from whowhen.strategies import Reply, search
 
@@ -65,11 +74,39 @@ def _trained_recipe(folder: Path, options: Options, source: object) -> Recipe:
     return recipe
 
 
+@lru_cache(maxsize=1)  # `build_prompt` is called once for each log
+def _cutter_of(base: str, revision: str | None, settings: InputSettings) -> Cutter:
+    from whowhen.models.generator import chat_cutter
+
+    return chat_cutter(Recipe(kind="generator", model=base, revision=revision, input=settings))
+
+
+def _generator_notes(name: str) -> Path | None:
+    """Return the folder with the manifest, if `name` is the folder of a generator's adapter or export."""
+    for folder in (Path(name), Path(name, MERGED_NOTES)):
+        # Path.is_file would raise for a name that is too long for a file.
+        if os.path.isfile(folder / MANIFEST_FILE):  # noqa: PTH113
+            return folder if read_manifest(folder).recipe.get("kind") == "generator" else None
+    return None
+
+
 class ChatModel(Model):
     masking = Masking(secrets=False)
 
     @abstractmethod
     def judge(self) -> ChatJudge: ...
+
+    @abstractmethod
+    def cutter(self) -> Cutter:
+        """Return what fits logs into its prompts. This loads no weights, and calls no server."""
+
+    def prompt(self, log: Trajectory) -> Messages:
+        """Return the messages that ask it about a whole log, as under `all_at_once`."""
+        if not log.steps:
+            raise InputError(f"{log.id}: the log has no steps. Give it at least one.")
+        cutter = self.cutter()
+        excerpt = Excerpt.of(MaskedRun(log, self.masking).log, cutter.settings.show_answer)
+        return prompt_for(Question.of("which_step", excerpt, cutter.settings), cutter).messages
 
     def _suspicion(self) -> Suspicion:
         """Return the scores by which a long log is shortened. `evidence` was trained on public labels."""
@@ -138,6 +175,9 @@ class LocalChatModel(ChatModel):
             self._loaded = load_chat(self.recipe)
         self.settings = self._loaded[1].settings
 
+    def cutter(self) -> Cutter:
+        return _cutter_of(self.recipe.model, self.recipe.revision, self.recipe.input)
+
     def judge(self) -> ChatJudge:
         from whowhen.models.chat.local import LocalResponder
 
@@ -170,22 +210,29 @@ class RemoteModel(ChatModel):
     def __init__(self, service: str, model: str, options: Options) -> None:
         super().__init__(f"{service}:{model}", options)
         self.service, self.source, self.masking = service, model, options.masking
-        # Servers name a model by its folder, and an export of ours gets the prompts that it was trained on.
-        # Path.is_file would raise for a name that is too long for a file.
-        self._is_export = os.path.isfile(Path(model, MERGED_NOTES, MANIFEST_FILE))  # noqa: PTH113
+        # A generator that is served under its folder's name gets the prompts that it was trained on.
+        self._notes, self._training_hash = _generator_notes(model), ""
+        if self._notes:
+            self.manifest = read_manifest(self._notes)
+            # The name may later be another training's, or another dtype's, and old replies would be wrong.
+            self._training_hash = file_hash(
+                Path(model), MANIFEST_FILE, f"{MERGED_NOTES}/{MANIFEST_FILE}", "config.json"
+            )
         self._cutter: Cutter | None = None
         self._endpoint: Endpoint | None = None
         self.responder: Responder | None = DryResponder(model, options.preview) if options.preview else None
 
-    def _new_cutter(self) -> Cutter:
-        if not self._is_export:
+    def cutter(self) -> Cutter:
+        if not self._notes:
             recipe = _prompted_recipe(self.source, None, self.options, REMOTE_PROMPT_TOKENS)
             return Cutter(cast("PreTrainedTokenizerBase", RoughTokenizer()), recipe.input)
+        recipe = _trained_recipe(self._notes, self.options, self.source)
+        if self._notes == Path(self.source):  # an adapter, whose tokenizer is its base's
+            return _cutter_of(recipe.model, recipe.revision, recipe.input)
         from transformers import PreTrainedTokenizerFast  # AutoTokenizer imports torch
 
         from whowhen.models.backbone.load_faults import reading_model
 
-        recipe = _trained_recipe(Path(self.source, MERGED_NOTES), self.options, self.source)
         with reading_model(self.source, "its tokenizer", "Export it again."):
             return Cutter(PreTrainedTokenizerFast.from_pretrained(self.source), recipe.input)
 
@@ -199,16 +246,17 @@ class RemoteModel(ChatModel):
             self.concurrency, send = options.concurrency, self._endpoint.complete
         address = address_of(self.service, self.source)
         remote = Remote(self.service, address, self.source, options.max_tokens, options.sampling)
-        return RemoteResponder(remote, (options.cache or default_cache()) / "replies", options.ledger, send)
+        cache = (options.cache or default_cache()) / "replies" / self._training_hash
+        return RemoteResponder(remote, cache, options.ledger, send)
 
     def open(self, states: Path | None = None) -> None:
         self.responder = self.responder or self._connect()
-        self._cutter = self._cutter or self._new_cutter()
+        self._cutter = self._cutter or self.cutter()
         self.settings = self._cutter.settings
 
     def judge(self) -> ChatJudge:
         assert self.responder and self._cutter
-        if self._is_export:
+        if self.manifest:
             return ChatJudge(self.responder, self._cutter, ledger=self.options.ledger)
         return ChatJudge(
             self.responder,
@@ -230,7 +278,7 @@ class RemoteModel(ChatModel):
 
     def identity(self) -> dict[str, Any]:
         return {
-            "model": self.name,
+            "model": f"{self.name} {self._training_hash}".rstrip(),
             "sampling": asdict(self.options.sampling),
             "masking": self.masking.record(),
             **self._prompt_identity(),

@@ -41,6 +41,7 @@ class EarlierTraining(BaseModel):
     model_labelled_logs: int = 0
     model_diagnosed_logs: int = 0
     data_sets: list[str] | None = None
+    own_logs: int | None = None
     data_hash: str
     step_counts: dict[str, dict[int, int]]
     versions: dict[str, str]
@@ -80,6 +81,7 @@ class Manifest(BaseModel):
     model_labelled_logs: int = 0  # of `logs`
     model_diagnosed_logs: int = 0  # of a generator's `logs`: a teacher added the analysis to their label
     data_sets: list[str] | None = None  # the named ones among `logs`; None if that was not recorded
+    own_logs: int | None = None  # of `logs`, those of no named set; None likewise
     data_hash: str
     task_marks: list[str]
     step_counts: dict[str, dict[int, int]]  # subset, labelled step, logs: for the commonest-step baseline

@@ -21,8 +21,9 @@ from whowhen.models.chat.prompts import answer_tokens, prompt_for
 from whowhen.models.chat.questions import Question
 from whowhen.models.manifest import MANIFEST_FILE, EarlierTraining, Manifest
 from whowhen.publishing.evidence import Evidence
-from whowhen.recipe.settings import InputSettings, Recipe
-from whowhen.records import Excerpt, Step
+from whowhen.publishing.llama import LICENCE_FILE, NOTICE_FILE, LlamaTerms
+from whowhen.recipe.settings import Recipe
+from whowhen.records import FAULTS, Excerpt, Step
 from whowhen.reports.markup import one_line, printable
 
 logger = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class Listing:
     licence: str
     base: str
     base_revision: str | None
+    llama: LlamaTerms | None
 
 
 def _eval_results(evidence: Evidence) -> list[EvalResult]:
@@ -71,6 +73,12 @@ def _data_sets(training: EarlierTraining | Manifest) -> list[Facts]:
     return [FACTS[name] for name in names if name in FACTS]
 
 
+def _has_own_logs(training: EarlierTraining | Manifest) -> bool:
+    if training.own_logs is None:
+        return not all(map(data_set_of, training.step_counts))
+    return training.own_logs > 0
+
+
 def model_card(
     listing: Listing,
     manifest: Manifest,
@@ -84,7 +92,7 @@ def model_card(
             "Publish an adapter that was trained without it."
         )
     trainings: list[EarlierTraining | Manifest] = [*manifest.earlier, manifest]
-    generator, subsets = recipe.kind == "generator", {name for own in trainings for name in own.step_counts}
+    generator = recipe.kind == "generator"
     named = {facts.name: facts for own in trainings for facts in _data_sets(own)}
     if unlicensed := [facts.title for facts in named.values() if not facts.licence]:
         logger.warning(
@@ -100,15 +108,15 @@ def model_card(
         base_model_relation="adapter",
         library_name="peft",
         license=listing.licence,
-        datasets=[HUB_REPO] if _has_who_and_when(subsets) else None,
+        datasets=[HUB_REPO] if "who-and-when" in named else None,
         pipeline_tag="text-generation" if generator else None,
         tags=tags,
         model_name=listing.repo.partition("/")[2] if evidence else None,
         eval_results=_eval_results(evidence) if evidence else None,
     )
-    question = Question("which_step", _EXAMPLE, recipe.input.ask_reason)
-    # The default budgets leave the example whole.
-    prompt = generator and prompt_for(question, Cutter(tokenizer, InputSettings())).messages[0]["content"]
+    question = Question.of("which_step", _EXAMPLE, recipe.input)
+    asks = generator and not recipe.input.template  # a template is code, and is not run for a card
+    prompt = asks and prompt_for(question, Cutter(tokenizer, recipe.input)).messages[0]["content"]
     # Markdown, not HTML: the tables come escaped, and the rest is ours or checked.
     environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     return environment.from_string(files(__package__).joinpath("card.md.jinja").read_text("utf-8")).render(
@@ -121,13 +129,16 @@ def model_card(
         evidence=evidence,
         tables=evidence and re.sub("^## ", "### ", evidence.tables, flags=re.MULTILINE),
         tuned=tuned,
-        trained_on_who_and_when=_has_who_and_when(subsets),
+        trained_on_who_and_when="who-and-when" in named,
         tested_on_who_and_when=evidence and _has_who_and_when([row.subset for row in evidence.figures]),
         data_sets_in=_data_sets,
         named_sets=named.values(),
         unlicensed=unlicensed,
-        trained_on_own_logs=not all(map(data_set_of, subsets)),
+        trained_on_own_logs=any(map(_has_own_logs, trainings)),
         example=_EXAMPLE,
+        question=question,
+        faults=FAULTS,
         prompt=prompt,
         answer_tokens=answer_tokens(recipe.input),
+        licence_files=(LICENCE_FILE, NOTICE_FILE),
     )

@@ -7,11 +7,13 @@ from typing import Any
 from whowhen.data.catalogue import data_set_of
 from whowhen.errors import InputError
 from whowhen.evaluation.figures import METRICS_FILE, Metrics, Row, read_metrics
+from whowhen.evaluation.predictions import SFT
 from whowhen.models.manifest import MANIFEST_FILE, Manifest, adapter_hash
-from whowhen.reports.tables import conditions, tables
+from whowhen.reports.tables import conditions, system_name, tables
 from whowhen.runtime.files import read_json
 from whowhen.runtime.jobs import RUN_FILE
 from whowhen.stored.recipes import restore_recipe
+from whowhen.training.stages import SFT_FOLDER
 
 # A run may differ from an adapter in these. The base is known by its weights, wherever it was.
 _FREE = ("protocol.", "monitor.", "head.questions", "model", "revision", "input.raw_template")
@@ -26,6 +28,11 @@ class Evidence:
     tables: str
     figures: list[Row]  # the model's own
     synthetic: bool
+
+
+def _is_before_grpo(manifest: Manifest, metrics: Metrics) -> bool:
+    """Whether the run went on to GRPO and the adapter did not. Only the run's SFT rows then measure it."""
+    return not manifest.rewards and any(row.system == SFT for row in metrics.rows)
 
 
 def _settings(recipe: Any, format_version: int, source: Path) -> dict[str, Any]:
@@ -55,15 +62,18 @@ def _scope_of_run(folder: Path, metrics: Metrics, adapter: Path, manifest: Manif
     path, run = folder / RUN_FILE, read_json(folder / RUN_FILE)
     ours = _settings(manifest.recipe, manifest.format_version, adapter / MANIFEST_FILE)
     theirs = _settings(metrics.recipe, run["format_version"], folder / METRICS_FILE)
+    before_grpo = _is_before_grpo(manifest, metrics)
+    free = (*_FREE, "grpo.") if before_grpo else _FREE
     for key in theirs | ours:
-        if (value := theirs.get(key)) != ours.get(key) and not key.startswith(_FREE):
+        if (value := theirs.get(key)) != ours.get(key) and not key.startswith(free):
             raise InputError(
                 f"{folder / METRICS_FILE}, key recipe.{key}: is {value}, but the adapter has "
                 f"{ours.get(key)}. Pass results of this adapter's recipe, or leave out --results."
             )
     if run["base_model"] != manifest.base_fingerprint:
         raise InputError(f"{path}, key base_model: not the adapter's base. Pass a run on the same weights.")
-    is_tested = adapter_hash(adapter) in map(adapter_hash, folder.glob("folds/*/adapter"))
+    tested = folder.glob(f"folds/*/adapter/{SFT_FOLDER}" if before_grpo else "folds/*/adapter")
+    is_tested = adapter_hash(adapter) in map(adapter_hash, tested)
     if metrics.of_test_data and is_tested and len(metrics.folds or ()) == 1:
         return _OF_THESE_WEIGHTS
     if metrics.of_test_data and run["data"] == manifest.data_hash:
@@ -127,6 +137,9 @@ def _evidence(folder: Path, metrics: Metrics, adapter: Path, manifest: Manifest)
     else:
         scope = _scope_of_eval(folder, metrics, adapter, manifest)
     figures = [row for row in metrics.rows if row.is_result]
+    if _is_before_grpo(manifest, metrics):
+        figures = [row for row in metrics.rows if row.system == SFT]
+        scope += f" This adapter had no GRPO, so its rows are *{system_name(SFT)}*, and not *generator*."
     synthetic = bool(metrics.data.synthetic_logs)
     return Evidence(cross_validated, scope, conditions(metrics), tables(metrics.rows), figures, synthetic)
 

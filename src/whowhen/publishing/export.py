@@ -4,30 +4,47 @@ import logging
 import shutil
 from pathlib import Path
 
-from transformers import GenerationConfig
+import torch
+from transformers import GenerationConfig, PreTrainedModel
 
 from whowhen.errors import InputError
-from whowhen.models.generator import load_generator
-from whowhen.models.manifest import MERGED_NOTES, read_manifest
+from whowhen.models.backbone.base_model import add_lora, fingerprint, load_chat_model
+from whowhen.models.generator import chat_cutter
+from whowhen.models.lora_files import load_lora
+from whowhen.models.manifest import MERGED_NOTES, Manifest, read_manifest, stored_recipe
 from whowhen.publishing.portable import write_portable_manifest, write_tokenizer
+from whowhen.recipe import hardware
+from whowhen.recipe.settings import Recipe
 from whowhen.runtime.files import new_folder
 
 logger = logging.getLogger(__name__)
 
 
-def export_merged(adapter: Path, out: Path) -> None:
-    if read_manifest(adapter).recipe.get("kind") != "generator":
+def _merged(adapter: Path, manifest: Manifest, recipe: Recipe) -> PreTrainedModel:
+    base = load_chat_model(recipe)
+    if recipe.hardware.quantization == "nf4":
+        # LoRA was fitted to the 4-bit values. Merging into 4 bits would round its changes away again.
+        base = base.dequantize()
+    lora = add_lora(base, recipe)
+    load_lora(adapter, manifest, fingerprint(recipe), lora)
+    merged: PreTrainedModel = lora.merge_and_unload()
+    return merged
+
+
+def export_merged(adapter: Path, out: Path, dtype: str) -> None:
+    manifest = read_manifest(adapter)
+    if manifest.recipe.get("kind") != "generator":
         raise InputError(
             f"{adapter}: a classifier, whose head no chat server can run. Use it with --model, share it "
             "with `whowhen publish`, or train a recipe with `kind: generator`."
         )
+    # Merged in fp32 whatever `dtype` is, so that each weight is rounded only once.
+    recipe = stored_recipe(adapter, manifest, {"device": "cpu", "dtype": "float32"})
+    hardware.start(recipe.hardware)
     with new_folder(out) as scratch:
-        # In bf16, LoRA's small changes to the weights would be rounded away.
-        generator = load_generator(adapter, {"device": "cpu", "dtype": "float32", "quantization": "none"})
-        model, manifest = generator.model.merge_and_unload(), generator.manifest
-        if manifest.base_quantization != "none":
-            logger.warning("%s: was trained on a 4-bit base, so the export's answers can differ.", adapter)
-            manifest.base_quantization = "none"
+        cutter = chat_cutter(recipe)
+        model = _merged(adapter, manifest, recipe).to(getattr(torch, dtype))
+        manifest.base_quantization = "none"
         # The base's sampling and repetition penalty would change the answers.
         ids = {f"{name}_token_id" for name in ("bos", "eos", "pad")}
         model.generation_config = GenerationConfig(
@@ -36,15 +53,15 @@ def export_merged(adapter: Path, out: Path) -> None:
         model.save_pretrained(scratch)
         for weights in scratch.glob("*.safetensors"):  # made for their owner alone; a server may be another
             shutil.copymode(scratch / "config.json", weights)
-        write_tokenizer(scratch, generator.cutter.tokenizer, generator.cutter.settings)
+        write_tokenizer(scratch, cutter.tokenizer, cutter.settings)
         notes = scratch / MERGED_NOTES
         notes.mkdir()
-        manifest.recipe["input"] = generator.cutter.settings.model_dump()  # as held to the context window
-        base = Path(generator.recipe.model)
+        manifest.recipe["input"] = cutter.settings.model_dump()  # as held to the context window
+        base = Path(recipe.model)
         write_portable_manifest(
             notes, manifest, base.name if base.is_dir() else str(base), manifest.base_revision
         )
-    # No file in the folder can tell it so.
-    logger.info(
-        "Under vLLM, pass --dtype float32: its default rounds the export to 16 bits, and answers change."
-    )
+    if dtype == "float32":  # No file in the folder can tell vLLM so.
+        logger.info(
+            "Under vLLM, pass --dtype float32: its default rounds the export to 16 bits, and answers change."
+        )

@@ -15,6 +15,7 @@ from whowhen.models.backbone.hub import hub_name
 from whowhen.models.manifest import CURE, LORA_FILE, MANIFEST_FILE, read_manifest, stored_recipe
 from whowhen.publishing.card import Listing, model_card
 from whowhen.publishing.evidence import read_evidence
+from whowhen.publishing.llama import LICENCE_FILE, NOTICE_FILE, llama_terms
 from whowhen.publishing.portable import write_portable_manifest, write_tokenizer
 from whowhen.recipe.settings import Recipe
 from whowhen.runtime.files import read_json, write_bytes, write_json
@@ -74,8 +75,13 @@ def stage(
             f"{adapter / MANIFEST_FILE}, key recipe.protocol.shuffle_text: a control, trained on shuffled "
             "text. Publish an adapter that was trained without it."
         )
-    listing = Listing(repo, licence, *_base(adapter, recipe, base))
     evidence = read_evidence(results, adapter, manifest) if results else None
+    base = _base(adapter, recipe, base)
+    llama = llama_terms(repo, *base, adapter, Path(recipe.model))
+    listing = Listing(repo, licence, *base, llama)
+    if llama:
+        write_bytes(folder / LICENCE_FILE, llama.licence.read_bytes())
+        write_bytes(folder / NOTICE_FILE, f"{llama.notice}\n".encode())
     _copy_weights(adapter / LORA_FILE, folder / LORA_FILE)
     if not isinstance(config := read_json(adapter / _LORA_CONFIG), dict):
         raise InputError(f"{adapter / _LORA_CONFIG}: not PEFT's settings. {CURE}")

@@ -31,6 +31,7 @@ MANIFEST_DEFAULTS: Record = {
     "model_labelled_logs": 0,
     "model_diagnosed_logs": 0,
     "data_sets": None,
+    "own_logs": None,
     "first_head": None,
 }
 _RETIRED_SIGNAL = "departs_in_value"  # it was 0 for a log that was read alone

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from whowhen.data.catalogue import data_sets_of
+from whowhen.data.catalogue import data_set_of, data_sets_of
 from whowhen.data.corpus import data_hash, step_counts, task_marks
 from whowhen.models.head import Head
 from whowhen.models.manifest import EarlierTraining, Manifest
@@ -45,6 +45,7 @@ def manifest_for(
         model_labelled_logs=sum(bool(log.label and log.label.by) for log in logs),
         model_diagnosed_logs=diagnosed if recipe.kind == "generator" else 0,
         data_sets=data_sets_of(log.subset for log in logs),
+        own_logs=sum(not data_set_of(log.subset) for log in logs),
         data_hash=data_hash(logs),
         task_marks=sorted({mark for log in logs for mark in task_marks(log)}),
         step_counts=step_counts(logs),

@@ -15,6 +15,9 @@ from whowhen.runtime.jobs import ESTIMATE
 
 logger = logging.getLogger(__name__)
 
+# Recipes and vLLM write the long names.
+_DTYPES = {"fp32": "float32", "float32": "float32", "bf16": "bfloat16", "bfloat16": "bfloat16"}
+
 
 @dataclass(frozen=True)
 class Published:
@@ -74,10 +77,12 @@ def publish(
         return Published(sizes, None if dry_run else upload(staged, repo, private))
 
 
-def export(adapter: str, out: Path) -> None:
+def export(adapter: str, out: Path, dtype: str) -> None:
+    if not (long_name := _DTYPES.get(dtype.strip().lower())):
+        raise InputError(f"--dtype: an export can't be in {dtype!r}. Write fp32 or bf16.")
     require_unused(out)
     folder = locate_adapter(adapter)
     from whowhen.publishing.export import export_merged
 
-    export_merged(folder, out)
+    export_merged(folder, out, long_name)
     logger.info("Wrote %s", out)
