@@ -125,7 +125,7 @@ def test_training_counts_what_it_left_out_from_logs_and_from_a_prepared_folder(g
         return asked.ok().err, manifest(tmp_path / name)
 
     warnings, trained = train(data, "direct")
-    assert "2 of 8 labels name only an agent" in warnings and "a line that no label teaches" in warnings
+    assert "2 of 8 labels name only an agent" in warnings and trained["untaught"] == ["fault", "fix"]
     counts = {"only_an_agent": 2, "step_not_shown": left_out, "no_example": left_out}
     assert trained["label_counts"] == counts | {"no_fault": 6, "no_fix": 6}
     assert trained["examples"] == {"which_step": 8 - left_out}
@@ -134,9 +134,22 @@ def test_training_counts_what_it_left_out_from_logs_and_from_a_prepared_folder(g
     assert edited["logs"] == 7 and edited["label_counts"] == trained["label_counts"] | {"only_an_agent": 1}
 
 
+@pytest.fixture
+def taught(generator, tmp_path):
+    """The generator, as if its labels had had kinds of fault and fixes."""
+    folder = shutil.copytree(generator, tmp_path / "taught")
+    (folder / "whowhen.json").write_text(json.dumps(manifest(folder) | {"untaught": []}))
+    return folder
+
+
+def test_a_line_that_no_label_taught_is_not_given(generator):
+    answer = attribute(LOG, generator)
+    assert answer.analysis and (answer.fault, answer.fix) == (None, None)
+
+
 @pytest.mark.parametrize("strategy", ["all_at_once", "ranked"])
-def test_attribute_gives_each_line_of_a_diagnosis_once(generator, data, strategy):
-    command = ("attribute", data, "--id", "job-0-0", "--model", generator, "--strategy", strategy)
+def test_attribute_gives_each_line_of_a_diagnosis_once(taught, data, strategy):
+    command = ("attribute", data, "--id", "job-0-0", "--model", taught, "--strategy", strategy)
     (row,), text = whowhen(*command, "--json").rows(), whowhen(*command).ok().out
     assert row["reason"] == row["analysis"] and row["fix"] and row["fault"] in FAULTS
     for start in ("Reason (written by a model): ", f"Fault: {row['fault']}", "Fix (written by a model): "):
@@ -166,9 +179,9 @@ def test_a_generator_whose_searches_give_no_reason_still_explains_a_step(cutter)
 
 @pytest.mark.parametrize("reply", [LINES, LINES.replace("Analysis: ", "").replace("\n", "\n</think>\n\n", 1)])
 def test_a_served_export_gives_its_diagnosis_and_claims_no_certainty(
-    generator, base_model, server, tmp_path, reply
+    taught, base_model, server, tmp_path, reply
 ):
-    shutil.copytree(generator, shutil.copytree(base_model, tmp_path / "merged") / "whowhen")
+    shutil.copytree(taught, shutil.copytree(base_model, tmp_path / "merged") / "whowhen")
     server.reply = lambda _: completion(reply)
     answer = attribute(LOG, f"openai:{tmp_path / 'merged'}", "ranked")
     assert prompt_of(server.requests[0]).endswith("Analysis, Step, Agent, Fault, Fix.")

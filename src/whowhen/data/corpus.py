@@ -184,6 +184,7 @@ def details_hash(logs: Iterable[Trajectory]) -> str:
     details = [
         [
             log.error,
+            log.instructions,
             label_texts(log),
             [[step.kind, step.tool, step.failed] for step in log.steps],
         ]

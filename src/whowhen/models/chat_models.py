@@ -114,7 +114,9 @@ class ChatModel(Model):
 
     def _search(self, log: Trajectory, judge: ChatJudge, strategy: str) -> Attribution:
         run = MaskedRun(log, self.masking)  # whole, so that no cut can halve a key
-        return run.restored(search(run.log, judge, strategy, self.settings.show_answer))
+        answer = run.restored(search(run.log, judge, strategy, self.settings.show_answer))
+        # What a generator writes on a line that it never learnt is noise.
+        return replace(answer, **dict.fromkeys(self.manifest.untaught)) if self.manifest else answer
 
     def answer(self, log: Trajectory, strategy: str, store: AnswerStore) -> Attribution:
         return self._search(log, self.judge(), strategy)

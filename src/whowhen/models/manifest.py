@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -72,6 +72,7 @@ class Manifest(BaseModel):
     validation_logs: int = 0  # of `logs`, those that were set aside for the curves
     examples: dict[str, int] = {}  # a generator's, by question and answer
     label_counts: dict[str, int] = {}  # of the labels that taught its SFT less than a whole answer, by cause
+    untaught: list[Literal["fault", "fix"]] = []  # what no example taught a generator to write
     rewards: list[dict[str, float]] = []  # of each GRPO step
     validation_rewards: dict[int, float] = {}
     grpo_weight_change: float | None = None  # as a share of the LoRA weights' norm

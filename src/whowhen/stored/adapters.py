@@ -22,6 +22,7 @@ MANIFEST_DEFAULTS: Record = {
     "validation_logs": 0,
     "examples": {},
     "label_counts": {},
+    "untaught": [],
     "rewards": [],
     "validation_rewards": {},
     "grpo_weight_change": None,

@@ -188,14 +188,8 @@ def label_counts(logs: Sequence[Trajectory], settings: InputSettings) -> dict[st
 def warn_of_unused(logs: Sequence[Trajectory], cutter: Cutter) -> None:
     """Say how many labels teach less than a whole answer, and how many texts are cut."""
     settings, labelled = cutter.settings, [log for log in logs if log.label]
-    counts = label_counts(logs, settings)
-    for key, count in counts.items():
+    for key, count in label_counts(logs, settings).items():
         logger.warning("%d of %d labels %s.", count, len(logs), _LACKS[key])
-    if len(labelled) in (counts.get("no_fault"), counts.get("no_fix")):
-        logger.warning(
-            "The generator will also write a line that no label teaches. Set input.fix_tokens=0 for no fix, "
-            "or input.analysis_tokens=0 for neither a fault nor a fix."
-        )
     analyses = list(map(analysis_of, labelled))
     _warn_of_cuts(analyses, "thinking_tokens", cutter)
     keys = diagnosis_keys(settings)

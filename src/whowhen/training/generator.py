@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from peft import PeftModel
 from torch import Tensor, cat
@@ -16,6 +16,8 @@ from trl.trainer.sft_trainer import SFTTrainer
 
 from whowhen.models.backbone.base_model import add_lora, fingerprint
 from whowhen.models.backbone.packing import fast_cpu_attention, packed_attention
+from whowhen.models.chat.questions import FAULT, diagnosis_keys
+from whowhen.models.chat.replies import read_text
 from whowhen.models.generator import Generator, load_chat, load_generator
 from whowhen.models.manifest import Manifest, adapter_hash
 from whowhen.recipe.hardware import device_and_dtype
@@ -30,6 +32,8 @@ from whowhen.training.supervised import PassTrainer, train_supervised
 from whowhen.training.trainers import trained_weights
 
 logger = logging.getLogger(__name__)
+
+_EXTRAS: tuple[Literal["fault", "fix"], ...] = ("fault", "fix")
 
 
 class AnswerTrainer(PassTrainer, SFTTrainer):
@@ -94,6 +98,12 @@ def train_generator(training: Training, data: TrainingData) -> tuple[Manifest, P
         if unused := len(learnt.logs) - len({example.log.id for example in examples}):
             manifest.label_counts["no_example"] = unused
             logger.warning("%d of %d labels give no example at all.", unused, len(learnt.logs))
+        if FAULT in diagnosis_keys(cutter.settings):
+            manifest.untaught = [
+                field
+                for field in (manifest.untaught if training.start else _EXTRAS)
+                if not any(read_text(example.completion, field) for example in examples)
+            ]
         validation = aside.chat_examples(recipe, cutter, recipe.sft.questions)
         manifest.examples = dict(sorted((Counter(map(_kind, examples)) + Counter(manifest.examples)).items()))
         fine_tune(

@@ -60,6 +60,7 @@ def with_history(manifest: Manifest, before: Manifest, adapter_hash: str) -> Man
     return manifest.model_copy(
         update={name: record[name] for name in curves}
         | {
+            "untaught": before.untaught,
             "task_marks": sorted({*before.task_marks, *manifest.task_marks}),
             "earlier": [*before.earlier, EarlierTraining(**record, adapter_hash=adapter_hash)],
         }
