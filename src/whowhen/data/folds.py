@@ -82,7 +82,7 @@ def _task_folds(source: DataSource, count: int, seed: int) -> dict[str, int]:
 
 def folds_of(corpus: Corpus, count: int, seed: int) -> dict[str, int]:
     """Return the fold of each log that has a label, by the log's id."""
-    folds = {}
+    folds: dict[str, int] = {}
     for source in _pooled(corpus, count):
         by_task = _task_folds(source, count, seed)
         folds |= {log.id: by_task[log.task_id] for log in source.logs if log.task_id in by_task}

@@ -116,7 +116,12 @@ class ChatModel(Model):
         run = MaskedRun(log, self.masking)  # whole, so that no cut can halve a key
         answer = run.restored(search(run.log, judge, strategy, self.settings.show_answer))
         # What a generator writes on a line that it never learnt is noise.
-        return replace(answer, **dict.fromkeys(self.manifest.untaught)) if self.manifest else answer
+        untaught = self.manifest.untaught if self.manifest else ()
+        return replace(
+            answer,
+            fault=None if "fault" in untaught else answer.fault,
+            fix=None if "fix" in untaught else answer.fix,
+        )
 
     def answer(self, log: Trajectory, strategy: str, store: AnswerStore) -> Attribution:
         return self._search(log, self.judge(), strategy)

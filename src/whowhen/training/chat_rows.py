@@ -45,7 +45,7 @@ def reason_of(log: Trajectory) -> str:
 
 
 def analysis_of(log: Trajectory) -> str:
-    return _one_line(log.label and log.label.analysis) or reason_of(log)
+    return _one_line(log.label.analysis if log.label else None) or reason_of(log)
 
 
 def _fix_of(log: Trajectory) -> str:

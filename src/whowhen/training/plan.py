@@ -113,7 +113,7 @@ def memory(recipe: Recipe, pass_tokens: int, rank_count: int, prompt_tokens: int
 
 def _cache_gigabytes(recipe: Recipe, sizes: Sequence[Size]) -> int:
     """A classifier keeps each token's state below LoRA's layers."""
-    hidden = load_config(recipe).get_text_config().hidden_size
+    hidden: int = load_config(recipe).get_text_config().hidden_size
     return math.ceil(tokens(sizes) * hidden * _value_bytes(recipe) / 1e9)
 
 
