@@ -31,10 +31,19 @@ def test_the_released_adapter_keeps_its_scores():
         assert {place: answer.scores[place] for place in expected} == pytest.approx(expected, abs=5e-4)
 
 
+def classifiers_settings(recipe):
+    """Leave out the settings that only a chat model reads."""
+    settings = recipe.deciding()
+    del settings["sft"], settings["grpo"]
+    for key in ("show_instructions", "analysis_tokens", "fix_tokens", "raw_template"):
+        del settings["input"][key]
+    return settings
+
+
 def test_general_comes_from_its_recipe_and_never_saw_the_set_without_a_licence():
     manifest = json.loads((GENERAL / "whowhen.json").read_text())
     stored = restore_recipe(manifest["recipe"], manifest["format_version"], GENERAL)
-    assert stored.deciding() == load_recipe("general").deciding()
+    assert classifiers_settings(stored) == classifiers_settings(load_recipe("general"))
     assert set(manifest["step_counts"]) == {
         "Algorithm-Generated",
         "Hand-Crafted",

@@ -6,7 +6,7 @@ import shutil
 import huggingface_hub
 import pytest
 import transformers
-from support import whowhen
+from support import ROOT, whowhen
 
 from whowhen import InputError, load_model, read_logs
 from whowhen.models.backbone import base_model as loading
@@ -66,12 +66,12 @@ def test_a_bug_in_our_own_code_surfaces(copy, monkeypatch, own, load, kind):
 
 
 @pytest.mark.parametrize("kind", [TypeError, AttributeError, RuntimeError])
-def test_an_error_that_means_no_bad_model_surfaces(copy, adapter, server, monkeypatch, kind):
+def test_an_error_that_means_no_bad_model_surfaces(copy, server, monkeypatch, kind):
     for loader in (transformers.AutoModelForCausalLM, transformers.PreTrainedTokenizerFast):
         monkeypatch.setattr(loader, "from_pretrained", failing(kind))
     with pytest.raises(kind, match="a bug"):
         loading.load_chat_model(Recipe(kind="generator", model=str(copy)))
-    shutil.copytree(adapter, copy / "whowhen")
+    shutil.copytree(ROOT / "tests/stored/v2/generator", copy / "whowhen")
     with pytest.raises(kind, match="a bug"):
         load_model(f"openai:{copy}").open()
 
