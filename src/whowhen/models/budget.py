@@ -18,6 +18,7 @@ FEWEST_TOKENS = 4  # of a step's text, in a prompt that is squeezed
 _SPEAKER_TOKENS = HEADER_TOKENS // 2
 _CONTEXT_TOKENS = 32  # stored adapters depend on it
 _CHARS_PER_TOKEN = 32  # generous; spares the tokenizer megabytes that can't be kept anyway
+_RECENT_TEXTS = 2**10
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Cutter:
         self._marker = re.compile("|".join(markers) or "(?!)")
         # A walk asks for the same steps again and again.
         self._step_line = lru_cache(maxsize=2**15)(self._make_step_line)
+        # A long log is tried at many lengths, and most of its texts come out the same at each.
+        self._inert = lru_cache(maxsize=_RECENT_TEXTS)(self.inert)
+        self._token_starts = lru_cache(maxsize=_RECENT_TEXTS)(self._find_token_starts)
+        self._line = lru_cache(maxsize=_RECENT_TEXTS)(self._make_line)
 
     def allowance(self, number: int) -> int:
         """Return how many tokens of its text a step keeps.
@@ -60,13 +65,18 @@ class Cutter:
         """Encode text together with the special tokens that start a sequence."""
         return tuple(self.tokenizer(text, verbose=False)["input_ids"])
 
+    def _find_token_starts(self, text: str) -> list[int]:
+        encoding = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        return [start for start, _ in encoding["offset_mapping"]] + [len(text)]
+
     def cut(self, text: str, tokens: int) -> tuple[str, int]:
         """Return at most `tokens` tokens, two thirds from the start, and how many characters were cut."""
-        text = self.inert(text)
+        text = self._inert(text)
+        if text.isascii() and len(text) < tokens:  # a token is at least a character, but for an opening one
+            return text, 0
         reach = tokens * _CHARS_PER_TOKEN
         ends = text if len(text) <= 2 * reach else text[:reach] + text[-reach:]
-        encoding = self.tokenizer(ends, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        starts = [start for start, _ in encoding["offset_mapping"]] + [len(ends)]
+        starts = self._token_starts(ends)
         count = len(starts) - 1
         if count <= tokens and ends is text:
             return text, 0
@@ -91,10 +101,12 @@ class Cutter:
     def name(self, speaker: str) -> str:
         return self.cut(" ".join(speaker.split()), _SPEAKER_TOKENS)[0]
 
+    def _make_line(self, text: str, characters_cut: int) -> Line:
+        return Line(text, self.encode(text), characters_cut)
+
     def _make_step_line(self, number: int, step: Step, tokens: int) -> Line:
         content, characters_cut = self.cut(step.content, tokens)
-        text = f"[Step {number}] {self.name(step.speaker)}: {content}\n"
-        return Line(text, self.encode(text), characters_cut)
+        return self._line(f"[Step {number}] {self.name(step.speaker)}: {content}\n", characters_cut)
 
     def task_line(self, excerpt: Excerpt) -> Line:
         task, characters_cut = self.cut(excerpt.task, self.settings.task_tokens)
@@ -114,8 +126,7 @@ class Cutter:
         if not (excerpt.instructions and self.settings.show_instructions):
             return []
         instructions, characters_cut = self.cut(excerpt.instructions, tokens)
-        text = f"The agents' instructions: {instructions}\n"
-        return [Line(text, self.encode(text), characters_cut)]
+        return [self._line(f"The agents' instructions: {instructions}\n", characters_cut)]
 
     def error_lines(self, excerpt: Excerpt, ceiling: int) -> list[Line]:
         """Return the error that ended the run as one line, or no line. Only prompts include it."""
@@ -124,8 +135,7 @@ class Cutter:
         error, characters_cut = self.cut(
             " ".join(excerpt.error.split()), min(self.settings.task_tokens, ceiling)
         )
-        text = f"The run then ended with this error: {error}\n"
-        return [Line(text, self.encode(text), characters_cut)]
+        return [self._line(f"The run then ended with this error: {error}\n", characters_cut)]
 
     def windows(self, excerpt: Excerpt, places: Sequence[int] | None = None) -> list[Window]:
         """Return a classifier's passes over all steps, or over those at `places`."""
