@@ -7,7 +7,8 @@ from statistics import fmean
 from whowhen.models.backbone.base_model import load_config
 from whowhen.models.backbone.lora import tuned_layers
 from whowhen.models.chat.prompts import answer_tokens
-from whowhen.recipe.settings import Recipe
+from whowhen.recipe.settings import InputSettings, Recipe
+from whowhen.records import Trajectory
 from whowhen.training.sampling import Sampling
 from whowhen.training.sizes import Size, of_whole_logs, supervised
 from whowhen.training.trainers import recomputes
@@ -19,7 +20,6 @@ ASSUMED = (
     "as long as the recipe allows"
 )
 _READ_TWICE = ("binary_search", "hybrid")  # A walk continues its last prompt, so it reads a log once.
-_SHORT_ANSWERS = ("step_by_step", "binary_search")
 
 
 class Clock:
@@ -72,18 +72,24 @@ def _grpo_seconds(clock: Clock, recipe: Recipe, learnt: Sequence[Size], aside: S
     return steps * step + _validations(steps, recipe) * validation
 
 
+def _written_tokens(strategy: str, log: Trajectory, settings: InputSettings) -> int:
+    """A search thinks before each of its answers, and gives a reason only after the last."""
+    answers = {"step_by_step": len(log.steps), "binary_search": math.ceil(math.log2(len(log.steps)))}
+    if strategy not in answers:
+        return answer_tokens(settings)
+    return answers[strategy] * settings.thinking_tokens + settings.reason_tokens
+
+
 def _test_seconds(clock: Clock, recipe: Recipe, tested: Sequence[Size], started: bool) -> float:
-    settings, reading = recipe.input, sum(clock.reading(own.read) for own in tested)
+    reading = sum(clock.reading(own.read) for own in tested)
     seconds = 0.0
     for strategy in recipe.protocol.strategies:
         seconds += reading * (2 if strategy in _READ_TWICE else 1)
         if recipe.kind == "generator":
-            short = settings.thinking_tokens + settings.reason_tokens
-            seconds += len(tested) * clock.writing(
-                short if strategy in _SHORT_ANSWERS else answer_tokens(settings)
-            )
+            seconds += clock.writing(sum(_written_tokens(strategy, own.log, recipe.input) for own in tested))
     # The result, the base without LoRA, and the stage in between.
-    return seconds * (3 if started or recipe.grpo.max_steps else 2)
+    has_two_stages = recipe.grpo.max_steps and recipe.training.num_train_epochs
+    return seconds * (3 if started or has_two_stages else 2)
 
 
 def hours(
