@@ -132,7 +132,7 @@ def prompt_for(
     excerpt, settings = question.excerpt, cutter.settings
     budget = budget or settings.prompt_tokens
     if settings.analysis_tokens and question.kind != "is_error":
-        # No label went into these scores, so they can't give away a test's answers.
+        # Nothing in these scores is fitted to labels, so they are the same in every fold.
         suspicion = plain_scores
     task, shown = cutter.task_line(excerpt), shown_steps(question, settings)
     room = budget - len(prompt_ids(_messages(task.text, question, settings.template), cutter))
