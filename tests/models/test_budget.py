@@ -1,8 +1,11 @@
+from unittest.mock import Mock
+
 from hypothesis import given
 from hypothesis import strategies as st
 from support import plain_log, steps, texts
 
 from whowhen import Step
+from whowhen.models.budget import Cutter
 from whowhen.records import Excerpt
 
 excerpts = st.builds(Excerpt, texts, st.lists(steps, min_size=1, max_size=15).map(tuple))
@@ -36,6 +39,24 @@ def test_later_steps_change_nothing_before_them(cutter, excerpt, later):
     for short, long in zip(cutter.windows(excerpt), cutter.windows(longer), strict=False):
         assert long.ids[: len(short.ids)] == short.ids
         assert long.spans[: len(short.spans)] == short.spans
+
+
+@given(texts, st.integers(1, 40))
+def test_a_text_is_kept_whole_exactly_if_it_fits(cutter, text, tokens):
+    whole = cutter.inert(text)
+    assert (cutter.cut(text, tokens) == (whole, 0)) == (
+        len(cutter.encode(whole)) <= tokens or len(whole) == 1
+    )
+
+
+def test_a_step_that_fits_is_not_tokenised_again_for_another_ceiling(cutter):
+    tokenizer = Mock(wraps=cutter.tokenizer, side_effect=cutter.tokenizer)
+    own, excerpt = (
+        Cutter(tokenizer, cutter.settings),
+        Excerpt("t", (Step("A", "sum sum sum sum sum sum sum"),)),
+    )
+    lines, calls = own.step_lines(excerpt, 20), tokenizer.call_count
+    assert own.step_lines(excerpt, 21) == lines and tokenizer.call_count == calls > 0
 
 
 def test_a_long_step_keeps_its_start_and_its_end(cutter):

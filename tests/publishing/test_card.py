@@ -63,6 +63,7 @@ def test_without_results_or_a_licence_the_card_claims_neither(card, adapter):
     assert own.data.eval_results is None and own.data.datasets is None
     assert "This adapter was not evaluated." in own.text and "24 labelled logs" in own.text
     assert "annotators" not in own.text and "synthetic" not in own.text
+    assert "at most 24 tokens of a step" in own.text and "falls towards 8." in own.text
 
 
 def test_the_released_adapters_card_has_the_committed_figures(hub, base_model, tmp_path):

@@ -5,16 +5,16 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from support import manifest, marked_records, record, whowhen, write_rows
+from support import manifest, marked_records, plain_log, record, whowhen, write_rows
 from tensors import Allocations, fake_tensors
 from transformers import AutoModelForCausalLM, DynamicCache, Qwen2Config, Qwen3Config
 
 from whowhen import read_logs
 from whowhen.recipe.yaml_files import load_recipe
 from whowhen.training import sampling
-from whowhen.training.hours import FLOPS, Clock
+from whowhen.training.hours import FLOPS, Clock, hours
 from whowhen.training.plan import memory
-from whowhen.training.sizes import cutter_for, whole_prompt
+from whowhen.training.sizes import Size, cutter_for, whole_prompt
 
 
 @pytest.fixture
@@ -71,6 +71,13 @@ def test_the_hours_rest_on_the_operations_that_the_benchmark_counts(benchmark, l
         loop = SimpleNamespace(forward_layers=layers, backward_layers=tuned, projected=0)
         counted = benchmark["flops"](loop, benchmark["SHAPE"], 32768)
         assert Clock(recipe).learning(32768) * FLOPS == pytest.approx(counted)
+
+
+def test_the_hours_of_a_test_count_each_thought_of_a_walk(large):
+    recipe = load_recipe("agentracer-qwen3-8b", [f"model={large}", "protocol.strategies=step_by_step"])
+    seconds = 3600 * hours(recipe, [], [], 0, [Size(plain_log(10), 0)], started=False)["Testing"]
+    # Without SFT, there are only the base and the result.
+    assert seconds == pytest.approx(2 * Clock(recipe).writing(10 * 1024 + recipe.input.reason_tokens))
 
 
 @pytest.mark.parametrize("command", ["train", "run"])
