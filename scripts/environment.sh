@@ -16,7 +16,7 @@ if ! grep -qsxF "$wanted" .venv/installed; then
     echo "Installing into .venv" >&2
     python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable "$1"
     # pip would compile on one core, and files that are seldom imported too.
-    seldom='site-packages/(.*/tests|transformers/models/(?!auto|llama|qwen[23]/)\w+)/'
+    seldom='site-packages/(.*/tests|mypyc?|sympy/physics|transformers/models/(?!auto|llama|qwen[23]/)\w+)/'
     python -m compileall -qq -j0 -x "$seldom" .venv/lib || true  # like pip, pass over files for another Python
     echo "$wanted" >> .venv/installed
 fi

@@ -7,6 +7,8 @@ if [ -n "${WHOWHEN_DATA:-}" ]; then
 fi
 source "$(dirname "$0")/environment.sh" '.[dev]'
 
+mypy &  # it uses one core, and the linters the other
+types=$!
 ruff check .
 ruff format --check --quiet .
 export DENO_NO_UPDATE_CHECK=1  # the page's script
@@ -15,7 +17,7 @@ deno fmt --check --quiet
 deno check --quiet src/whowhen/reports/assets/main.js
 lint-imports --no-logo
 python -m compileall -q src  # many tests start a process, which may be told to keep no bytecode
-mypy &  # it uses one core
-types=$!
+# glibc would give each large tensor's pages back to the system, and fault them in again for the next.
+export MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=2000000000
 pytest -n 2 --dist loadfile --no-loadscope-reorder "$@"
 wait "$types"
