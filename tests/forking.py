@@ -7,7 +7,18 @@ from concurrent.futures import ProcessPoolExecutor
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["whowhen.evaluation.rounds", "whowhen.training.generator", "evaluate", "peft.tuners.lora.bnb"]
+    [
+        "whowhen.cli.app",
+        "whowhen.evaluation.rounds",
+        "whowhen.training.classifier",
+        "whowhen.training.curves",
+        "whowhen.training.generator",
+        "evaluate",
+        "hypothesis.strategies",
+        "matplotlib.backends.backend_agg",
+        "peft.tuners.lora.bnb",
+        "transformers.models.llama.modeling_llama",
+    ]
 )
 
 

@@ -63,6 +63,7 @@ def test_the_gpu_benchmark_trains_each_recipe_and_checks_its_estimate(
     assert all(row["supervised_steps"] for row in rows)
 
 
+@pytest.mark.slow
 def test_the_evidence_benchmark_counts_the_steps_that_it_times():
     arguments = ("--data", "sample", "--long-steps", 40, "--repeats", 1)
     result = json.loads(python(ROOT / "scripts" / "benchmark_evidence.py", *arguments).ok().out)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import ROOT, new_process, python
+from support import ROOT, new_process, python, whowhen
 
 from whowhen import Step, Trajectory, read_logs
 from whowhen.models.load import load
@@ -53,12 +53,27 @@ def test_general_comes_from_its_recipe_and_never_saw_the_set_without_a_licence()
     assert (manifest["logs"], manifest["model_labelled_logs"]) == (184 + 48 + 29 + 116 + 1468, 116 + 1468)
 
 
-def test_the_wheel_works_outside_the_checkout(tmp_path):
-    python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT).ok()
-    (wheel,) = tmp_path.glob("*.whl")
-    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", tmp_path / "site", wheel).ok()
-    elsewhere = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path / "site")}
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The folder and the environment of a process that has only the wheel."""
+    folder = tmp_path_factory.mktemp("wheel")
+    python("-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=ROOT).ok()
+    (wheel,) = folder.glob("*.whl")
+    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", folder / "site", wheel).ok()
+    return {"cwd": folder, "PYTHONPATH": str(folder / "site")}
+
+
+def test_the_wheel_works_outside_the_checkout(installed):
+    bundled = installed["cwd"] / "site" / "whowhen" / "_bundled"
     code = "from whowhen.recipe.yaml_files import *; print(RECIPES, load_recipe('quickstart').data)"
-    assert python("-c", code, **elsewhere).ok().out == f"{tmp_path}/site/whowhen/_bundled/configs sample\n"
-    (row,) = new_process("attribute", "sample", "--id", "sample/pricing-00-0", "--json", **elsewhere).rows()
+    assert python("-c", code, **installed).ok().out == f"{bundled}/configs sample\n"
+    for path in GENERAL.iterdir():
+        assert (bundled / "checkpoints" / "general" / path.name).read_bytes() == path.read_bytes()
+    command = ("attribute", "sample", "--id", "sample/pricing-00-0", "--model", "evidence", "--json")
+    assert new_process(*command, **installed).rows() == whowhen(*command).rows()
+
+
+@pytest.mark.slow
+def test_the_wheels_default_model_answers(installed):
+    (row,) = new_process("attribute", "sample", "--id", "sample/pricing-00-0", "--json", **installed).rows()
     assert set(row["suspects"][:2]) == {1, 5}

@@ -216,6 +216,7 @@ def test_the_bundled_labels_have_the_stated_count(name):
 
 # The three others take too long to read.
 @pytest.mark.parametrize("name", sorted(DATA_SETS.keys() - {"tau2-retail", "agentdojo", "swe-bench-mini"}))
+@pytest.mark.slow
 def test_the_real_files_have_the_stated_size_and_checksums(real_data, monkeypatch, name):
     own = DATA_SETS[name]
     monkeypatch.setenv("WHOWHEN_DATA", str(real_data))

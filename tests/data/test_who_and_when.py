@@ -94,6 +94,7 @@ def test_the_real_data_reads_as_its_authors_describe_it(real_data):
         assert labels[f"{path.parent.name}/{raw['question_ID']}"] == int(raw["mistake_step"])
 
 
+@pytest.mark.slow
 def test_the_real_hub_copy_equals_the_reference_once_corrected(real_data, tmp_path, hub):
     from datasets import load_from_disk
 

@@ -61,6 +61,7 @@ def test_unusable_second_labels_are_refused(folder, rows):
     )
 
 
+@pytest.mark.slow
 def test_agentrx_agrees_with_who_and_when_on_few_steps(real_data):
     if not (second := real_data / "agentrx_magentic/magentic_one_ground_truth.json").is_file():
         pytest.skip("WHOWHEN_DATA has no agentrx_magentic/")

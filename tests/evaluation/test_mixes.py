@@ -163,6 +163,7 @@ def test_many_sources_of_the_same_tasks_get_a_warning_and_still_a_model(tmp_path
     )
 
 
+@pytest.mark.slow
 def test_who_and_when_keeps_its_first_fold_in_a_mix(real_data):
     corpus = read_corpus([real_data / "agenterrorbench", real_data / "who_and_when"])
     alone = select(read_corpus(real_data / "who_and_when"), fold=0).logs

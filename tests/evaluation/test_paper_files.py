@@ -93,6 +93,7 @@ def test_one_long_number_for_every_log_scores_nothing(folder):
     assert "from 0.0% to 100.0%" in result.err
 
 
+@pytest.mark.slow
 def test_one_long_number_scores_nothing_on_the_real_data(real_data, tmp_path):
     for subset, by_substring in (("Algorithm-Generated", 100), ("Hand-Crafted", 62)):
         files = sorted((real_data / "who_and_when" / subset).glob("*.json"))

@@ -30,7 +30,14 @@ def finished(tmp_path_factory, recipe, data):
 
 def test_each_log_is_predicted_once_for_each_strategy_and_seed(recipe, tmp_path):
     data = write_rows(tmp_path / "few.jsonl", marked_records(6))
-    run(recipe, data, tmp_path / "out", "protocol.seeds=[3, 4]", "protocol.folds=2").ok()
+    run(
+        recipe,
+        data,
+        tmp_path / "out",
+        "protocol.seeds=[3, 4]",
+        "protocol.folds=2",
+        "training.num_train_epochs=0",
+    ).ok()
     rows = read_rows(tmp_path / "out" / "predictions.jsonl")
     assert sorted((row["id"], row["strategy"], row["seed"]) for row in rows) == sorted(
         (log.id, strategy, seed) for log in read_logs(data) for strategy in STRATEGIES for seed in (3, 4)
@@ -68,7 +75,8 @@ def test_changing_a_label_changes_none_of_that_logs_scores(finished, recipe, tmp
 def test_the_text_is_what_the_model_learns_from(finished, recipe, data, tmp_path):
     assert all(step_accuracy(finished, "classifier", strategy) > 0.75 for strategy in STRATEGIES)
     assert step_accuracy(finished, "structure_ranker") < 0.4
-    assert "shuffled" in run(recipe, data, tmp_path, "protocol.shuffle_text=true").ok().out
+    control = ("protocol.shuffle_text=true", "protocol.strategies=all_at_once")
+    assert "shuffled" in run(recipe, data, tmp_path, *control).ok().out
     assert step_accuracy(tmp_path, "classifier") < 0.4
 
 

@@ -219,6 +219,7 @@ assert list(secrets_in("AKIA" + "A1" * 8)) == [(0, 20)] and warnings.showwarning
     python("-c", script).ok()
 
 
+@pytest.mark.slow
 def test_published_logs_keep_their_ids_and_numbers(real_data):
     runs = [MaskedRun(log, Masking()) for log in read_logs(real_data / "who_and_when")]
     assert sum(run.counts.total() for run in runs) == 10  # web pages' session ids, signatures and cookies

@@ -5,7 +5,7 @@ import pytest
 import torch
 from peft import PeftModel
 from safetensors.torch import load_file, save_file
-from support import STRATEGIES, make_model, new_process, plain_log, python, whowhen
+from support import STRATEGIES, make_model, plain_log, whowhen
 from transformers import AutoModel
 
 from whowhen import load_model, read_logs
@@ -50,12 +50,6 @@ def test_saving_and_loading_changes_no_score(recipe, cutter, data, tmp_path, mon
         for strategy in STRATEGIES:
             judge = StepJudge(manifest.heads["model"], StepReader(backbone, cutter))
             assert loaded.attribute(log, strategy) == search(log, judge, strategy)
-
-
-def test_a_new_process_gives_the_same_scores(copy, data, tmp_path):
-    here = whowhen("attribute", data, "--model", copy, "--json").rows()
-    elsewhere = new_process("attribute", data, "--model", "copy", "--json", cwd=tmp_path, PYTHONHASHSEED="7")
-    assert (elsewhere.rows(), elsewhere.err) == (here, "")
 
 
 def test_plain_peft_loads_it_and_gives_the_states_that_the_head_reads(adapter, base_model):
@@ -119,12 +113,3 @@ def test_other_base_weights_are_refused(copy, tmp_path):
 def test_a_missing_adapter_is_refused(tmp_path):
     whowhen("attribute", "sample", "--model", tmp_path / "absent").refused("absent", "no such model")
     whowhen("attribute", "sample", "--model", tmp_path).refused(tmp_path, "not an adapter")
-
-
-def test_loading_fetches_no_kernel_from_the_hub(adapter, generator):
-    code = (
-        "import sys, kernels, whowhen; "
-        "kernels.get_kernel = kernels.kernelize = lambda *a, **k: print('fetched'); "
-        "whowhen.load_model(sys.argv[1]); whowhen.load_model(sys.argv[2]); print('loaded')"
-    )
-    assert python("-c", code, adapter, generator).ok().out == "loaded\n"

@@ -264,6 +264,7 @@ def test_it_needs_no_torch_and_no_network(tmp_path):
     assert json.loads(python("-c", code).ok().out)["unfamiliar"] is True
 
 
+@pytest.mark.slow
 def test_it_warns_when_scored_on_its_training_logs(real_data, tmp_path):
     data = real_data / "tau_retail"
     scored = whowhen("eval", "--model", "evidence", "--data", data, "--strategy", "all_at_once").ok()

@@ -26,7 +26,8 @@ def in_turn(*replies):
     return lambda request: queue.pop(0) if queue else perfect(request)
 
 
-def test_a_perfect_remote_judge_scores_full_marks_and_a_rerun_pays_nothing(server, data, tmp_path):
+def test_a_perfect_remote_judge_scores_full_marks_and_a_rerun_pays_nothing(server, tmp_path):
+    data = write_rows(tmp_path / "logs.jsonl", marked_records(6))
     result = whowhen("eval", "--model", "openai:judge", "--data", data, "--out", tmp_path / "a").ok()
     rows = json.loads((tmp_path / "a" / "metrics.json").read_text())["rows"]
     ours = {row["strategy"]: row for row in rows if row["system"] == "openai:judge"}
@@ -276,7 +277,7 @@ def test_a_remote_judge_needs_no_torch(server, one):
     assert "It guessed." in result.out and not re.search(r"\| +torch$", result.err, re.MULTILINE)
 
 
-@pytest.mark.slow  # the tests of export start one too
+@pytest.mark.slow
 def test_a_real_transformers_server_is_understood(base_model, one, tmp_path):
     with serving(base_model, tmp_path / "server.log"):
         (row,) = ask(one, "--max-tokens", "5", "--cache", tmp_path, model=f"openai:{base_model}").rows()

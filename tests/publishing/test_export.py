@@ -74,6 +74,7 @@ def test_an_export_knows_its_training_tasks(merged, recipe, diagnosed):
     assert "NOT held out" in whowhen(*command).ok().out
 
 
+@pytest.mark.slow
 def test_a_real_server_gives_the_adapters_diagnoses(merged, writer, diagnosed, tmp_path):
     with serving(merged, tmp_path / "server.log"):
         served = answers(diagnosed, f"openai:{merged}", "--max-tokens", "128", "--cache", tmp_path)

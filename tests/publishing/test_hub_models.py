@@ -91,7 +91,7 @@ def test_a_missing_model_is_reported_without_torch(two):
     assert "no such model" in result.err and not re.search(r"\| +torch$", result.err, re.MULTILINE)
 
 
-@pytest.mark.parametrize("name", ["me/finder", "maker/base"])
+@pytest.mark.parametrize("name", ["me/finder", pytest.param("maker/base", marks=pytest.mark.slow)])
 def test_a_cache_without_room_is_not_blamed_on_the_network(published, two, tmp_path, name):
     # Room for the small files, so that it is the weights that fail.
     code = (

@@ -38,6 +38,7 @@ def test_a_dry_run_lists_the_very_files_that_are_uploaded(hub, publish, adapter,
     assert snapshot(adapter) == before
 
 
+@pytest.mark.slow
 def test_a_new_process_uploads_to_hf_endpoint(hub, generator):
     done = new_process("publish", generator, "--repo", "me/finder", "--base-model", "maker/base").ok()
     assert sorted(hub.repos["me/finder"].files) == [".gitattributes", *FILES]

@@ -44,10 +44,10 @@ def unbroken(recipe, few, tmp_path_factory):
     ("moment", "room", "place", "kept"),
     [
         (r"open.*states/", 0, "states", []),
-        (r"mkdir.*checkpoint-6", 0, "checkpoint-6", [2, 4]),
+        pytest.param(r"mkdir.*checkpoint-6", 0, "checkpoint-6", [2, 4], marks=pytest.mark.slow),
         (r"open.*checkpoint-6/\.whole", 0, "checkpoint-6", [2, 4]),
-        (r"open.*saving/README", 0, "saving", [4, 6]),
-        (r"open.*saving/curves", 0, "saving", [4, 6]),
+        pytest.param(r"open.*saving/README", 0, "saving", [4, 6], marks=pytest.mark.slow),
+        pytest.param(r"open.*saving/curves", 0, "saving", [4, 6], marks=pytest.mark.slow),
     ],
     ids=["states", "safetensors", "seal", "peft", "matplotlib"],
 )
@@ -64,6 +64,7 @@ def test_a_training_that_fills_the_disk_resumes_to_the_same_bytes(
     assert contents(out) == contents(whole)
 
 
+@pytest.mark.slow
 def test_a_run_that_fills_the_disk_keeps_its_finished_fold(recipe, few, tmp_path):
     settings = ("protocol.folds=2", "protocol.strategies=all_at_once", "training.num_train_epochs=0")
     command = ("run", recipe, "--data", few, *settings, "--out", tmp_path)

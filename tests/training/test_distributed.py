@@ -67,7 +67,7 @@ def assert_close_runs(ours, theirs):
     [
         pytest.param("recipe", "zero2", marks=pytest.mark.slow),
         ("recipe", "zero3"),
-        ("generator_recipe", "zero2"),
+        pytest.param("generator_recipe", "zero2", marks=pytest.mark.slow),
         pytest.param("generator_recipe", "zero3", marks=pytest.mark.slow),
     ],
     indirect=["alone"],
@@ -85,16 +85,16 @@ def test_two_ranks_see_different_examples_and_match_one_process(alone, tmp_path,
     assert first and second and not set(first) & set(second)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("alone", "launcher", "settings"),
     [
-        pytest.param(
+        (
             "generator_recipe",
             "torchrun",
             ["--hardware", "zero3-offload", "hardware.activation_checkpointing=true"],
-            marks=pytest.mark.slow,  # it compiles DeepSpeed's optimiser
         ),
-        pytest.param("recipe", "accelerate", [], marks=pytest.mark.slow),
+        ("recipe", "accelerate", []),
         ("recipe", None, []),
     ],
     indirect=["alone"],
@@ -112,7 +112,8 @@ def test_killed_ranks_resume(alone, tmp_path, launcher, settings):
     assert_close_runs(out, expected)
 
 
-@pytest.mark.parametrize("launcher", [None, pytest.param("deepspeed", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", [None, "deepspeed"])
 def test_ranks_share_an_evaluation_and_give_the_same_predictions(adapter, few, tmp_path, launcher):
     command = ("eval", "--model", adapter, "--data", few, "--out")
     whowhen(*command, tmp_path / "one").ok()
@@ -121,6 +122,7 @@ def test_ranks_share_an_evaluation_and_give_the_same_predictions(adapter, few, t
         assert (tmp_path / "two" / name).read_text() == (tmp_path / "one" / name).read_text()
 
 
+@pytest.mark.slow
 def test_grpo_follows_sft_under_zero3_in_bf16(generator_recipe, few, tmp_path):
     out, grpo = (
         tmp_path / "out",

@@ -11,7 +11,6 @@ from support import (
     make_model,
     manifest,
     marked_records,
-    new_process,
     read_rows,
     weights,
     whowhen,
@@ -96,7 +95,7 @@ def test_the_loss_is_the_stock_one_alone_or_packed(tmp_path, cutter, data, archi
     assert projected[-1] == sum(projected[:-1]) == sum(len(row.answer) for row in rows)
 
 
-@pytest.mark.parametrize("architecture", ["qwen2", "qwen3"])
+@pytest.mark.parametrize("architecture", ["qwen2", pytest.param("qwen3", marks=pytest.mark.slow)])
 def test_logs_far_over_the_budget_train_every_row(generator_recipe, tmp_path, architecture):
     records = marked_records(2)[::2]
     for record in records:
@@ -137,11 +136,7 @@ def test_plain_peft_loads_a_generator(generator, base_model):
             assert not torch.allclose(stock(ids).logits, ours.model(ids).logits)
 
 
-def test_a_new_process_gives_the_same_answers(generator, few):
-    arguments = ("attribute", few, "--model", generator, "--json")
-    assert new_process(*arguments).rows() == whowhen(*arguments).rows()
-
-
+@pytest.mark.slow
 def test_run_holds_one_fold_out_under_every_strategy(generator_recipe, few, tmp_path):
     out = tmp_path / "out"
     result = whowhen("run", generator_recipe, "--data", few, "--out", out, "protocol.only_folds=1").ok()

@@ -98,7 +98,9 @@ def test_a_sample_has_room_for_a_whole_diagnosis_and_vllm_for_the_longest_prompt
     assert config(use_vllm=True, vllm_max_model_length=900).vllm_max_model_length == 900
 
 
-@pytest.mark.parametrize(("dtype", "recomputes"), [("float32", True), ("bfloat16", False)])
+@pytest.mark.parametrize(
+    ("dtype", "recomputes"), [("float32", True), pytest.param("bfloat16", False, marks=pytest.mark.slow)]
+)
 def test_each_log_is_sampled_once_in_one_batch_and_scored_as_trl_would(
     generator_recipe, tmp_path, monkeypatch, dtype, recomputes
 ):

@@ -21,7 +21,7 @@ from whowhen.recipe import hardware
 from whowhen.training.losses import AnswerExample, answer_loss
 from whowhen.training.trainers import trained_weights
 
-BOTH = pytest.mark.parametrize("kind", ["recipe", "generator_recipe"])
+BOTH = pytest.mark.parametrize("kind", ["recipe", pytest.param("generator_recipe", marks=pytest.mark.slow)])
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,8 @@ def train(request, few, tmp_path):
 @pytest.mark.parametrize(
     ("objective", "architecture"),
     [
-        pytest.param(objective, architecture, marks=() if row == column else pytest.mark.slow)
+        pytest.param(objective, architecture, marks=() if row == column < 2 else pytest.mark.slow)
+        # test_gpu_command.py trains Qwen3 with GRPO.
         for row, objective in enumerate(["classifier", "sft", "grpo"])
         for column, architecture in enumerate(["qwen2", "llama", "qwen3"])
     ],
@@ -90,13 +91,15 @@ def test_an_evaluation_pass_leaves_nf4_gradients_as_they_were(generator, data):
     torch.testing.assert_close(gradients(), before)
 
 
-@BOTH
-def test_activation_checkpointing_runs_layers_again_and_changes_no_weight(train, kind, tmp_path):
+@pytest.mark.parametrize(("kind", "epochs"), [("recipe", 1), ("generator_recipe", 0.4)])
+def test_activation_checkpointing_runs_layers_again_and_changes_no_weight(train, kind, epochs, tmp_path):
     passes = Counter()
     with register_module_forward_pre_hook(lambda module, _: passes.update([(flag, type(module))])):
         for flag in ("true", "false"):
             setting = f"hardware.activation_checkpointing={flag}"
-            train(kind, setting, "training.batch_tokens=900", out=flag).ok()
+            train(
+                kind, setting, "training.batch_tokens=900", f"training.num_train_epochs={epochs}", out=flag
+            ).ok()
     assert passes["true", LlamaAttention] > passes["false", LlamaAttention]
     torch.testing.assert_close(weights(tmp_path / "true"), weights(tmp_path / "false"))
 

@@ -103,6 +103,7 @@ def test_commands_that_count_tokens_refuse_it(shop, tmp_path):
     whowhen("prepare", data, "--recipe", recipe, "--out", tmp_path / "out").refused("model=none has none")
 
 
+@pytest.mark.slow
 def test_the_benchmark_gives_a_curve(shop):
     script, data = ROOT / "scripts" / "benchmark_specialist.py", str(shop / "seen.jsonl")
     printed = python(script, "general", "--data", data, "--labels", 0, "--draws", 1).ok().out
@@ -110,6 +111,7 @@ def test_the_benchmark_gives_a_curve(shop):
     assert list(curve) == ["0", "all"] and curve["all"]["classifier"][0] > curve["0"]["classifier"][0] + 50
 
 
+@pytest.mark.slow
 def test_the_labelling_benchmark_compares_choosers_and_limits(shop):
     script, data = ROOT / "scripts" / "benchmark_labelling.py", str(shop / "seen.jsonl")
     printed = python(script, ROOT / "checkpoints" / "general", "--data", data, "--labels", 15, "--draws", 1)
@@ -145,6 +147,7 @@ def test_the_last_steps_have_the_same_surroundings_when_asked_for_alone(tmp_path
         assert surroundings(facts, first) == surroundings(facts)[first:]
 
 
+@pytest.mark.slow
 def test_the_growth_benchmark_compares_a_tenth_with_the_whole(shop):
     printed = python(ROOT / "scripts" / "benchmark_growth.py", "--data", shop / "seen.jsonl").ok().out
     assert [part["ratios"]["logs"] for part in json.loads(printed).values()] == [10, 10]

@@ -80,7 +80,7 @@ def test_the_hours_of_a_test_count_each_thought_of_a_walk(large):
     assert seconds == pytest.approx(2 * Clock(recipe).writing(10 * 1024 + recipe.input.reason_tokens))
 
 
-@pytest.mark.parametrize("command", ["train", "run"])
+@pytest.mark.parametrize("command", [pytest.param("train", marks=pytest.mark.slow), "run"])
 def test_what_can_be_known_is_refused_before_the_weights(
     command, generator_recipe, generator, base_model, tmp_path
 ):

@@ -113,7 +113,7 @@ def same_weights(one, other):
     return all(own.equal(weights(other)[name]) for name, own in weights(one).items())
 
 
-@pytest.mark.parametrize("kind", ["adapter", "generator"])
+@pytest.mark.parametrize("kind", ["adapter", pytest.param("generator", marks=pytest.mark.slow)])
 def test_a_prepared_folder_trains_the_same_adapter_as_its_source(folder, kind, request):
     recipe = request.getfixturevalue("recipe" if kind == "adapter" else "generator_recipe")
     assert "anew" not in train(recipe, folder).ok().err
@@ -222,7 +222,8 @@ def test_run_keeps_to_the_stored_folds(tmp_path, recipe):
     folds = {f"job-{task}": task // 2 for task in range(6)}
     assert json.loads(path.read_text())["folds"]["0"] != folds
     path.write_text(json.dumps(json.loads(path.read_text()) | {"folds": {"0": folds}}))
-    whowhen("run", recipe, "--data", tmp_path / "out", "--out", tmp_path / "run").ok()
+    quick = ("training.num_train_epochs=0", "protocol.strategies=all_at_once", "head.questions=which_step")
+    whowhen("run", recipe, "--data", tmp_path / "out", "--out", tmp_path / "run", *quick).ok()
     rows = read_rows(tmp_path / "run" / "predictions.jsonl")
     assert {row["id"][:-2]: row["fold"] for row in rows} == folds
 

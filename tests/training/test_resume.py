@@ -25,7 +25,13 @@ def few(tmp_path_factory):
     return write_rows(tmp_path_factory.mktemp("data") / "few.jsonl", marked_records(4))
 
 
-@pytest.fixture(scope="module", params=["recipe", "generator_recipe"], ids=["classifier", "generator"])
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param("recipe", id="classifier"),
+        pytest.param("generator_recipe", id="generator", marks=pytest.mark.slow),
+    ],
+)
 def unbroken(request, few, tmp_path_factory):
     """A command that lacks only its folder, and the files that it makes."""
     epochs = f"training.num_train_epochs={1 if request.param == 'recipe' else 0.25}"
@@ -73,6 +79,7 @@ def test_grpo_resumes_without_repeating_the_supervised_stage(generator_recipe, f
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "stride"), [("run", 40), ("eval", 16)])
 def test_a_command_that_is_killed_again_and_again_ends_as_an_unbroken_one(
     name, stride, recipe, adapter, few, tmp_path

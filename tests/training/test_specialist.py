@@ -7,9 +7,11 @@ import whowhen as api
 
 @pytest.fixture(scope="module")
 def specialist(recipe, tmp_path_factory):
+    """It has no start, because an estimate would run the real language model of `general` in each fold."""
     tiny = {key: value for key, value in yaml.safe_load(recipe.read_text()).items() if key != "protocol"}
+    tiny["head"]["signal_penalties"] = [100]
     path = tmp_path_factory.mktemp("recipe") / "specialist.yaml"
-    path.write_text(yaml.safe_dump(tiny | {"extends": "specialist"}))
+    path.write_text(yaml.safe_dump(tiny | {"extends": "specialist", "start": None}))
     return path
 
 
@@ -50,16 +52,17 @@ def test_it_reports_an_estimate_and_then_trains_on_everything(specialist, data, 
     assert "commonest step" in card and "LoRA weights are untrained" in card
 
 
-def test_it_says_when_a_constant_is_as_good(specialist, tmp_path):
+@pytest.mark.parametrize("start", ["start=null", pytest.param("start=general", marks=pytest.mark.slow)])
+def test_it_says_when_a_constant_is_as_good(specialist, tmp_path, start):
     rows = [row | {"mistake_step": 0, "mistake_agent": None} for row in marked_records(4)]
     data = write_rows(tmp_path / "logs.jsonl", rows)
-    out = whowhen("train", specialist, "--data", data, "--out", tmp_path / "model").ok().out
+    out = whowhen("train", specialist, "--data", data, "--out", tmp_path / "model", start).ok().out
     assert "4 folds" in out and "does NOT beat the strongest baseline" in out
 
 
 def test_too_few_tasks_give_a_model_and_a_warning(specialist, tmp_path):
     data = write_rows(tmp_path / "logs.jsonl", marked_records(3))
-    result = whowhen("train", specialist, "--data", data, "--out", tmp_path / "model").ok()
+    result = whowhen("train", specialist, "--data", data, "--out", tmp_path / "model", "start=general").ok()
     assert "No estimate" in result.err and not result.out and manifest(tmp_path / "model")["logs"] == 6
     assert len(api.read_logs(tmp_path)) == 6  # the model beside the logs is not taken for logs
 

@@ -16,7 +16,10 @@ from whowhen.training.examples import TrainingData
 from whowhen.training.losses import AnswerExample, answer_loss
 
 
-@pytest.mark.parametrize(("template", "thinking_tokens"), [("smollm2", 0), ("qwen3", 0), ("qwen3", 14)])
+@pytest.mark.parametrize(
+    ("template", "thinking_tokens"),
+    [("smollm2", 0), pytest.param("qwen3", 0, marks=pytest.mark.slow), ("qwen3", 14)],
+)
 def test_the_stock_trainer_learns_our_tokens_with_our_loss(
     generator_recipe, tmp_path, template, thinking_tokens
 ):

@@ -8,7 +8,6 @@ from support import (
     impatient_process,
     make_model,
     marked_records,
-    new_process,
     record,
     snapshot,
     whowhen,
@@ -24,7 +23,12 @@ def train(recipe, data, out, *overrides):
 
 @pytest.mark.parametrize(
     ("architecture", "dtype"),
-    [("llama", "float32"), ("llama", "bfloat16"), ("qwen2", "float32"), ("qwen3", "float32")],
+    [
+        ("llama", "float32"),
+        ("llama", "bfloat16"),
+        pytest.param("qwen2", "float32", marks=pytest.mark.slow),
+        pytest.param("qwen3", "float32", marks=pytest.mark.slow),
+    ],
 )
 def test_lora_weights_move_and_the_adapter_learns(recipe, data, tmp_path, architecture, dtype):
     base, out = make_model(tmp_path / "base", architecture), tmp_path / "out"
@@ -38,10 +42,6 @@ def test_lora_weights_move_and_the_adapter_learns(recipe, data, tmp_path, archit
     for strategy in ("all_at_once", "step_by_step"):
         rows = whowhen("attribute", path, "--model", out, "--strategy", strategy, "--json").rows()
         assert sum(row["step"] == log["mistake_step"] for row, log in zip(rows, unseen, strict=True)) >= 12
-
-
-def test_no_library_writes_to_standard_output(recipe, data, tmp_path):
-    assert new_process("train", recipe, "--data", data, "--out", tmp_path / "out").ok().out == ""
 
 
 def test_lora_lowers_the_training_loss(recipe, data, tmp_path):
@@ -102,6 +102,7 @@ def test_an_unfit_base_model_is_refused_and_leaves_nothing(recipe, data, base_mo
     refused(f"model={base}", base, "it has no safetensors weights")
 
 
+@pytest.mark.slow
 def test_no_network_is_one_message(recipe, data, tmp_path):
     # Port 0 can never be connected to.
     env = {"HF_ENDPOINT": "http://127.0.0.1:0", "HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "0"}

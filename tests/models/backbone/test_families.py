@@ -152,7 +152,11 @@ def test_a_generator_of_another_layout_takes_lora_by_default(generator_recipe):
     ("name", "options"),
     [
         ("modernbert", []),
-        ("gemma3", ["lora.use_dora=true", "lora.use_rslora=true", "hardware.dtype=bfloat16"]),
+        pytest.param(
+            "gemma3",
+            ["lora.use_dora=true", "lora.use_rslora=true", "hardware.dtype=bfloat16"],
+            marks=pytest.mark.slow,
+        ),
         ("llama", ["lora.use_dora=true", "hardware.dtype=bfloat16", *VALIDATED_IN_ONE_WINDOW]),
         ("qwen3_5_moe_text", ["training.batch_tokens=2000", "hardware.activation_checkpointing=true"]),
     ],
@@ -183,7 +187,9 @@ def test_a_classifier_is_trained_stored_and_used(recipe, family, few, tmp_path, 
 @pytest.mark.parametrize(
     ("name", "options", "tensor"),
     [
-        ("gemma3", ["lora.use_dora=true"], "q_proj.lora_magnitude_vector"),
+        pytest.param(
+            "gemma3", ["lora.use_dora=true"], "q_proj.lora_magnitude_vector", marks=pytest.mark.slow
+        ),
         ("qwen3_moe", ["lora.rank_pattern={q_proj: 3}"], "experts.lora_B.weight"),
         ("qwen3_5", ["training.batch_tokens=2000"], "in_proj_qkv.lora_B.weight"),
     ],

@@ -29,9 +29,9 @@ def opened(tab, tmp_path):
     [
         ("rise", "112 of 300 runs failed", "too few"),
         ("failedonly", "counts and not rates", "rose"),
-        ("one", "Nothing was compared", "beyond noise"),
-        ("nokey", "100 of 300 runs have no release", "rose"),
-        ("still", "too few to tell", "no longer"),
+        pytest.param("one", "Nothing was compared", "beyond noise", marks=pytest.mark.slow),
+        pytest.param("nokey", "100 of 300 runs have no release", "rose", marks=pytest.mark.slow),
+        pytest.param("still", "too few to tell", "no longer", marks=pytest.mark.slow),
     ],
 )
 def test_the_page_has_the_terminals_patterns_verdicts_and_caveats(tab, opened, name, said, not_said):

@@ -15,7 +15,10 @@ from whowhen.records import Label
 RELEASED = ROOT / "tests" / "stored" / "v1" / "page"
 
 
-@pytest.fixture(params=[0, 300, 5000], ids="{} ms a key".format)
+@pytest.fixture(
+    params=[pytest.param(0, marks=pytest.mark.slow), 300, pytest.param(5000, marks=pytest.mark.slow)],
+    ids="{} ms a key".format,
+)
 def typed(request, tab):
     """Types on whatever has the focus, while the browser's clock moves on by this much for each key."""
     tab.clock.install()
