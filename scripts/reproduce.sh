@@ -49,11 +49,13 @@ note=(--note "The rankings are a frontier chat model's, made with another prompt
 # eval/results/ranked holds a chat model's answers to the requests of this command. They are not asked again:
 #   whowhen eval --model openai:frontier --strategy ranked --data who-and-when --prompt-tokens 16000 --batch FILE
 
-whowhen run generator-cpu --data who-and-when --out "$out/generator-cpu"
-for size in 135M 360M; do
-    whowhen eval --model "HuggingFaceTB/SmolLM2-$size-Instruct" --data who-and-when --fold 0 \
-        --recipe generator-cpu --no-reasons --out "$out/prompted-$size"
-done
+whowhen run generator-tau2 --out "$out/generator-tau2"
+whowhen run generator-tau2 --from "$out/generator-tau2/folds/seed-0-fold-0/adapter" --out "$out/grpo-tau2" \
+    grpo.max_steps=20 grpo.logs_per_step=2 protocol.strategies=all_at_once
+python scripts/benchmark_generator.py "$out/generator-tau2" >"$out/benchmark-generator.json"
+# The counts of diagnoses that survive are a chat model's answers to the requests of these commands:
+#   whowhen label tau-retail --teacher openai:frontier --keep-labels --out FILE --batch REQUESTS
+#   whowhen label tau2-airline --budget 40 --teacher openai:frontier --keep-labels --out FILE --batch REQUESTS
 mistakes="$WHOWHEN_DATA/bigbench_mistake"
 two=(--data "$mistakes/multistep_arithmetic.jsonl" --data "$mistakes/tracking_shuffled_objects.jsonl")
 whowhen run generator-reasoning "${two[@]}" --out "$out/generator-reasoning"

@@ -7,6 +7,7 @@ import pytest
 from support import ROOT, python
 
 from whowhen.evaluation.figures import read_metrics
+from whowhen.evaluation.predictions import BASE
 from whowhen.reports.tables import result_text
 from whowhen.runtime.bundled import GENERAL
 
@@ -60,6 +61,22 @@ def test_the_specialists_figures_are_the_committed_ones():
             row["subset"]: row["step_accuracy"] for row in metrics(folder)["rows"] if row["system"] == system
         }
         assert " | ".join(f"{100 * shares[subset]:.1f}" for subset in order) in page
+
+
+def test_the_generators_figures_are_the_committed_ones():
+    page = (ROOT / "docs" / "results.md").read_text().replace("**", "")
+    for folder, system in (
+        ("generator-tau2", "generator"),
+        ("generator-tau2", BASE),
+        ("grpo-tau2", "generator"),
+    ):
+        rows = [row for row in metrics(folder)["rows"] if row["system"] == system]
+        shares = {(row["strategy"], row["subset"]): 100 * row["step_accuracy"] for row in rows}
+        strategies = dict.fromkeys(row["strategy"] for row in rows)
+        cells = [
+            f"{shares[own, 'tau2-retail']:.1f} / {shares[own, 'tau2-airline']:.1f}" for own in strategies
+        ]
+        assert cells and f"| {' | '.join(cells)} |" in page
 
 
 @pytest.mark.parametrize("folder", RESULTS, ids=lambda folder: folder.name)
