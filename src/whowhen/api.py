@@ -15,7 +15,7 @@ from whowhen.errors import InputError
 from whowhen.evaluation.figures import Gain as Gain
 from whowhen.evaluation.figures import Row as Row
 from whowhen.logs import writing
-from whowhen.logs.read_options import ReadOptions
+from whowhen.logs.read_options import ReadOptions, read_instructions
 from whowhen.models.chat_models import ChatModel
 from whowhen.models.load import load
 from whowhen.models.model import Model as Model
@@ -44,14 +44,18 @@ def read_logs(
     agents: Mapping[str, str] | None = None,
     kinds: Mapping[str, str] | None = None,
     outcome: str | None = None,
+    instructions: str | Path | None = None,
 ) -> list[Trajectory]:
     """Read the logs in a file, a folder or a named data set, or in messages or runs that are in memory.
 
     `format` overrides recognition, `labels` names a labels file, `agents` maps old names to new ones,
     `kinds` maps names to "agent", "tool", "user" or "system", and `outcome` is "KEY" or "KEY=VALUE".
+    `instructions` names a file with the agents' system prompt or policy, for runs whose log lacks it.
     """
     files = [Path(labels)] if labels else []
-    return read_anything(source, ReadOptions(format, files, agents or {}, kinds or {}, outcome))
+    rules = read_instructions(instructions)
+    options = ReadOptions(format, files, agents or {}, kinds or {}, outcome, instructions=rules)
+    return read_anything(source, options)
 
 
 def _listed(logs: Iterable[Trajectory]) -> list[Trajectory]:

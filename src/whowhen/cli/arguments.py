@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from whowhen.logs.read_options import ReadOptions
+from whowhen.logs.read_options import ReadOptions, pairs_in, read_instructions
 from whowhen.strategies import STRATEGIES
 
 DATA_HELP = "A file, a folder, or a name from `whowhen datasets`."
@@ -114,6 +114,15 @@ Outcome = Annotated[
         rich_help_panel=_READING,
     ),
 ]
+Instructions = Annotated[
+    Path | None,
+    typer.Option(
+        "--instructions",
+        metavar="FILE",
+        help="The agents' system prompt or policy, for runs whose log lacks it.",
+        rich_help_panel=_READING,
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -123,6 +132,14 @@ class ReadingFlags:
     agents: Agents = None
     kinds: Kinds = None
     outcome: Outcome = None
+    instructions: Instructions = None
 
     def options(self) -> ReadOptions:
-        return ReadOptions.of(self.log_format, self.labels, self.agents, self.kinds, self.outcome)
+        return ReadOptions(
+            format=self.log_format,
+            labels=self.labels or (),
+            agents=pairs_in(self.agents, "--agent", "OLD=NEW"),
+            kinds=pairs_in(self.kinds, "--kind", "NAME=KIND"),
+            outcome=self.outcome,
+            instructions=read_instructions(self.instructions),
+        )

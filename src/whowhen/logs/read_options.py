@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
 from whowhen.errors import InputError, listed
 from whowhen.logs.kinds import kinds_of, with_kinds
-from whowhen.records import Trajectory, name_key
+from whowhen.records import Trajectory, name_key, normalised
+from whowhen.runtime.files import read_text
 
 
-def _pairs(given: Sequence[str] | None, flag: str, form: str) -> dict[str, str]:
+def pairs_in(given: Sequence[str] | None, flag: str, form: str) -> dict[str, str]:
+    """Read the values of a repeated flag, each as NAME=VALUE."""
     pairs: dict[str, str] = {}
     for pair in given or ():
         name, _, value = map(str.strip, pair.rpartition("=") if flag == "--kind" else pair.partition("="))
@@ -18,6 +21,23 @@ def _pairs(given: Sequence[str] | None, flag: str, form: str) -> dict[str, str]:
         if pairs.setdefault(name_key(name), value) != value:
             raise InputError(f"{flag}: {name!r} is given twice, with different values. Keep one.")
     return pairs
+
+
+def read_instructions(path: str | Path | None) -> str | None:
+    """Return the text of the file that --instructions names."""
+    if path is None:
+        return None
+    if not (text := read_text(Path(path).expanduser()).strip()):
+        raise InputError(f"{path}: is empty. Write the agents' system prompt or policy in it.")
+    if "\0" in text:
+        raise InputError(f"{path}: not UTF-8 text. Save the file as UTF-8.")
+    return text
+
+
+def _has_system_prompt(log: Trajectory) -> bool:
+    """A system step that comes after an agent has spoken is a notice, and not the prompt."""
+    opening = takewhile(lambda step: step.kind != "agent", log.steps)
+    return bool(log.instructions) or any(step.kind == "system" and step.content.strip() for step in opening)
 
 
 @dataclass(frozen=True)
@@ -29,6 +49,7 @@ class ReadOptions:
     outcome: str | None = None  # KEY or KEY=VALUE
     more_labels: Sequence[Path] = ()  # a recipe's: read as well, and they need not name any log
     second_labels: Path | None = None  # only scored against, so passed over where it lies beside the logs
+    instructions: str | None = None  # the text, for runs that have no system prompt
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "agents", {name_key(old): new for old, new in self.agents.items()})
@@ -36,23 +57,23 @@ class ReadOptions:
         if self.outcome is not None and not all(map(str.strip, self.outcome.split("=", 1))):
             raise InputError(f"--outcome: {self.outcome!r} lacks a part. Write KEY or KEY=VALUE.")
 
-    @classmethod
-    def of(
-        cls,
-        format: str | None,
-        labels: Sequence[Path] | None,
-        agents: Sequence[str] | None,
-        kinds: Sequence[str] | None = None,
-        outcome: str | None = None,
-    ) -> "ReadOptions":
-        """Build the options from the command line's flags of the same names."""
-        names = _pairs(agents, "--agent", "OLD=NEW")
-        return cls(format, labels or (), names, _pairs(kinds, "--kind", "NAME=KIND"), outcome)
-
     def new_name(self, agent: str) -> str:
         return self.agents.get(name_key(agent), agent)
 
     def applied(self, log: Trajectory) -> Trajectory:
+        """Return the log with --kind, --agent and --instructions applied."""
+        return self._instructed(self._renamed(log))
+
+    def _instructed(self, log: Trajectory) -> Trajectory:
+        """A run's own prompt is what its agents saw, so it outranks the file. Nothing is shown twice."""
+        if not self.instructions or _has_system_prompt(log):
+            return log
+        text = normalised(self.instructions)
+        if any(step.kind != "agent" and text in normalised(step.content) for step in log.steps):
+            return log
+        return replace(log, instructions=self.instructions)
+
+    def _renamed(self, log: Trajectory) -> Trajectory:
         """Return the log with --kind and --agent applied to its speakers, receivers and label."""
         steps = with_kinds(log.steps, self.kinds)
         if not self.agents:
@@ -83,3 +104,12 @@ class ReadOptions:
             for flag, names in absent.items()
             if names and old
         ]
+
+    def unused_instructions(self, logs: Sequence[Trajectory]) -> list[str]:
+        """A warning if some of these logs, after `applied`, did not take --instructions."""
+        kept = sum(log.instructions != self.instructions for log in logs) if self.instructions else 0
+        return (
+            [f"--instructions: not used for {kept} of {len(logs)} runs, which have their own."]
+            if kept
+            else []
+        )

@@ -266,6 +266,7 @@ class Reader:
         self._label(read)
         logs, notes = [self.options.applied(found.log) for found in read], self.remarks.notes
         notes += self.options.unmatched(list({step.agent: 0 for found in read for step in found.log.steps}))
+        notes += self.options.unused_instructions(logs)
         if self._skipped:
             notes.append(f"Passed over files of another type: {listed(self._skipped)}.")
         self.remarks.add_unread(source)
