@@ -68,6 +68,7 @@ class Step:
     kind: str = field(default="", compare=False)  # one of KINDS
     tool: str | None = field(default=None, compare=False)  # whose result this is
     failed: bool = field(default=False, compare=False)  # a result that is flagged as an error
+    trace: str | None = field(default=None, compare=False)  # the id of the trace that holds its span
 
     def __post_init__(self) -> None:
         if self.kind:

@@ -306,6 +306,9 @@ def to_record(log: Trajectory) -> dict[str, Any]:
     """The record that reads back as the same log."""
     record = {**asdict(log), "steps": [asdict(step) for step in log.steps], "wrong_steps": [*log.wrong_steps]}
     del record["alias"], record["given"]
+    for step in record["steps"]:
+        if not step["trace"]:
+            del step["trace"]
     record["meta"] |= {key: own.text for key, own in log.meta.items() if isinstance(own, WrittenFloat)}
     record["agent_system"] = record.pop("system")  # in a request, `system` is the prompt
     if log.label:

@@ -40,6 +40,7 @@ _KNOWN_KEYS = {
     "role",
     "note",
     "source",
+    "trace",
     "value",
     "toolcallid",
     "refusal",
@@ -182,6 +183,8 @@ def read_messages(
         numbers += [index - repeats] * (len(conversation.steps) - before)
         if converted and message.kind and "tool" in fields:
             conversation.steps[-1] = replace(conversation.steps[-1], tool=message.tool or None)
+        if converted and (trace := word(fields, "trace")):
+            conversation.steps[-1] = replace(conversation.steps[-1], trace=trace)
     require_few(len(conversation.steps), place)
     moved = next((step for step, number in enumerate(numbers) if step != number), None)
     # A list that can't be read as one step a message has only ever had one numbering.

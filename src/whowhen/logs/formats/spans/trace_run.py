@@ -1,6 +1,7 @@
 """One trace as a run: a step for each model call, tool result and turn of the user."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from whowhen.errors import listed
@@ -75,7 +76,7 @@ def run_of_trace(
         transcript.add_prompt(opening)
     for add, node in events:
         add(transcript, node)
-    steps = tuple(transcript.conversation.steps)
+    steps = tuple(replace(step, trace=facts.id or None) for step in transcript.conversation.steps)
     require_few(len(steps), place)
     if transcript.silent:
         remarks.notes.append(f"{place}: these model calls have no text: {listed(transcript.silent)}. {cure}")
