@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 KINDS = ("agent", "tool", "user", "system")
 SURE = 0.5
 ERROR_MARK = "[error]"
+BUILT_IN_HEADING = "\n\nThe program's built-in prompt:\n"  # in `instructions`, after the user's own rules
 
 # The kinds of mistake. Judges are shown these words, so a change to them changes the `ranked` prompt.
 FAULTS = {

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from whowhen.errors import InputError
+from whowhen.logs.formats.coding.swe_agent import ONLY_CHOSEN
 from whowhen.logs.formats.producer import Events, Placed
 from whowhen.logs.formats.runs import PRODUCERS
 from whowhen.logs.formats.spans.traces import Traces
@@ -20,8 +21,11 @@ from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Remarks
 
 _SAMPLE = 200  # of a file's entries, to tell whether it is what its name suggests
-# What harnesses such as Harbor, and Claude Code, keep beside their runs.
-_SIDECARS = re.compile(r"(results?|config|lock|ctrf|reward|manifest|metadata|sessions-index)\.json")
+# What harnesses, SWE-bench and Claude Code keep beside their runs.
+_SIDECARS = re.compile(
+    r"(results?|config|lock|reward|manifest|metadata|sessions-index|(\w+[._])?(report|preds|swebench))\.jsonl?"
+)
+_ATTEMPT = re.compile(r"attempt_\d+")
 
 
 class _NoTurnsError(InputError):
@@ -64,6 +68,26 @@ class LogFile:
         if self.in_folder and (is_sidecar or isinstance(self.error, _NoTurnsError)):
             return f"{self.path}: holds no run that can be read, so it was passed over."
         return f"{self.error} It was passed over." if self.doubtful else None
+
+
+def _require_no_report(documents: Sequence[Placed], place: str) -> None:
+    """A report of tests in CTRF, under any name, would otherwise read as a run whose agents are the tests."""
+    if documents and {"tool", "tests"} <= loose(loose(documents[0][0]).get("results")).keys():
+        raise _NoTurnsError(f"{place}: a report of tests, not a log. Pass the agent's own log.")
+
+
+def _drop_repeated_attempts(files: Sequence[LogFile]) -> None:
+    """SWE-agent writes each attempt to attempt_N/, and the chosen one to the folder above as well."""
+    by_path = {file.path: file for file in files if file.path}
+    dropped: set[tuple[Path, str]] = set()  # two attempts may be alike, and only one was chosen
+    for path, file in by_path.items():
+        if _ATTEMPT.fullmatch(path.parent.name) and (whole := by_path.get(path.parent.parent / path.name)):
+            whole.notes = [note for note in whole.notes if ONLY_CHOSEN not in note]
+            for found in whole.found:
+                key = path.parent.parent / path.name, found.origin.name
+                if key not in dropped and [own.log.steps for own in file.found] == [found.log.steps]:
+                    dropped.add(key)
+                    file.found = []
 
 
 def _note_roots(file: LogFile, traces: Traces) -> bool:
@@ -150,6 +174,7 @@ def read_files(files: Sequence[LogFile], remarks: Remarks) -> None:
         with file.reading(remarks) as own:
             place = PLACE if file.held else str(file.path or STDIN_PLACE)
             documents = file.held.documents() if file.held else documents_in(file.path, own, file.piped)
+            _require_no_report(documents, place)
             if any(value not in ([], {}, None) for value, _ in documents) or not file.in_folder:
                 file.found = logs_in(documents, place, file.name, file.path, file.options, own, join)
             if not file.found and not file.joined:
@@ -158,6 +183,7 @@ def read_files(files: Sequence[LogFile], remarks: Remarks) -> None:
     for file in files:
         if not file.joined:
             read(file, partial(_note_roots, file))
+    _drop_repeated_attempts(files)
     split, waiting = _split_traces(files), Traces(None)
 
     def gather(file: LogFile, traces: Traces) -> bool:

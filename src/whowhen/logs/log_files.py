@@ -12,6 +12,7 @@ from whowhen.logs.formats.frameworks.inspect_archive import eval_documents
 from whowhen.logs.formats.producer import Placed
 from whowhen.logs.formats.runs import find_runs
 from whowhen.logs.formats.spans.traces import Traces
+from whowhen.logs.harnesses import with_files_beside
 from whowhen.logs.label_fields import labelled_run, stated_id
 from whowhen.logs.labels import Found, is_prediction
 from whowhen.logs.read_options import ReadOptions
@@ -112,6 +113,7 @@ def logs_in(
     if documents:
         _require_logs(documents[0][0], file)
     runs = find_runs(documents, file, options.format, remarks, join)
+    runs = with_files_beside(runs, path, remarks) if path else runs
     columns = list(documents[0][0]) if documents and path and _is_table(path) else []
     subset = who_and_when.subset_of(path, columns) if path else None
     # Runs on standard input are always numbered, because the first is named before the next arrives.

@@ -20,6 +20,7 @@ from whowhen.logs.folders import (
     prepared_sources,
 )
 from whowhen.logs.formats.runs import format_name
+from whowhen.logs.harnesses import without_bookkeeping
 from whowhen.logs.in_memory import InMemory
 from whowhen.logs.labels import Found, Labeller, LabelsFile
 from whowhen.logs.log_files import (
@@ -112,7 +113,7 @@ class Reader:
         self._walked.add(folder)
         found, chosen = [], {file.path.resolve() for file in self._chosen} | self._second
         above |= {folder.resolve()}  # a link may lead back up
-        entries = entries_of(folder)
+        entries = without_bookkeeping(folder, entries_of(folder))
         stems = Counter(stem(entry) for entry in entries if LOG_SUFFIX.search(entry.name))
         for entry in entries:
             if is_labels(entry) or (chosen and entry.exists() and entry.resolve() in chosen):

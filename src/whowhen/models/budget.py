@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from whowhen.models.forgeries import defused
 from whowhen.recipe.settings import HEADER_TOKENS, InputSettings
-from whowhen.records import Excerpt, Step, Window
+from whowhen.records import BUILT_IN_HEADING, Excerpt, Step, Window
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -126,6 +126,10 @@ class Cutter:
         if not (excerpt.instructions and self.settings.show_instructions):
             return []
         instructions, characters_cut = self.cut(excerpt.instructions, tokens)
+        rules, heading, built_in = excerpt.instructions.partition(BUILT_IN_HEADING)
+        if characters_cut and heading and heading.strip() not in instructions:  # the cut reached the rules
+            instructions, characters_cut = self.cut(rules, tokens)
+            characters_cut += len(heading + built_in)
         return [self._line(f"The agents' instructions: {instructions}\n", characters_cut)]
 
     def error_lines(self, excerpt: Excerpt, ceiling: int) -> list[Line]:

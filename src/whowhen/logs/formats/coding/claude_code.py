@@ -15,7 +15,7 @@ from whowhen.logs.formats.coding.claude_lines import (
     user_text,
     user_turns,
 )
-from whowhen.logs.formats.coding.threads import Thread, opening, woven
+from whowhen.logs.formats.coding.threads import Thread, instructions_of, opening, woven
 from whowhen.logs.formats.coding.turns import REWOUND, coding_run, fitting, said
 from whowhen.logs.formats.message_formats import Message
 from whowhen.logs.formats.producer import Events, Placed
@@ -89,6 +89,9 @@ class _Chain:
         is_turn = kind in TURNS or word(loose(fields.get("attachment")), "type") == "queued_command"
         if uuid:
             self._turn_before[uuid] = uuid if is_turn else before
+        self.thread.rules += claude_lines.rules(fields)
+        if not self.thread.built_in and (prompt := claude_lines.system_prompt(fields)):
+            self.thread.built_in.append(prompt)  # later snapshots nearly repeat it
         if kind == "assistant":
             self._reply(fields, uuid or where, time)
         elif is_turn:
@@ -149,7 +152,8 @@ def _is_work(owner: str, thread: Thread) -> bool:
 def _run(lines: Sequence[Line], place: str) -> list[Run]:
     threads = _threads(lines)
     main = threads.pop("", None) or threads.pop(next(iter(threads), ""), Thread())
-    messages = woven(main, [thread for owner, thread in threads.items() if _is_work(owner, thread)])
+    subs = [thread for owner, thread in threads.items() if _is_work(owner, thread)]
+    messages = woven(main, subs)
     ends = (line for line in reversed(lines) if word(line[0], "type") in (*TURNS, "result"))
     last, where = next(ends, (dict[str, object](), ""))
     result = last if word(last, "type") == "result" else {}
@@ -163,7 +167,14 @@ def _run(lines: Sequence[Line], place: str) -> list[Run]:
     meta["model"] = next((model for model in models if model not in ("", "<synthetic>")), None)
     totals = {"cost_usd": pick(result, "totalcostusd", "costusd")}
     started = next(filter(None, main.times), None)
-    return coding_run(messages, place, error=_error(result), started=started, meta=meta | totals)
+    return coding_run(
+        messages,
+        place,
+        error=_error(result),
+        instructions=instructions_of([main, *subs]),
+        started=started,
+        meta=meta | totals,
+    )
 
 
 def _read(entries: Sequence[Placed], place: str, remarks: Remarks) -> list[Run]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from whowhen.logs.formats.coding.codex_items import item_turns
-from whowhen.logs.formats.coding.threads import Thread, opening, woven
+from whowhen.logs.formats.coding.prompts import context_of, rules_in
+from whowhen.logs.formats.coding.threads import Thread, instructions_of, opening, woven
 from whowhen.logs.formats.coding.turns import (
     INTERRUPTED,
     OPENING_VOTES,
@@ -16,6 +17,7 @@ from whowhen.logs.formats.coding.turns import (
     coding_run,
     fitting,
     notice,
+    text_in,
 )
 from whowhen.logs.formats.producer import Events, Objects, Placed
 from whowhen.logs.formats.values import Fields, decoded, items, loose, word
@@ -37,6 +39,9 @@ class _Rollout:
         spawn = loose(loose(loose(header.get("source")).get("subagent")).get("threadspawn")) | header
         self.header, self.parent = header, word(spawn, "parentthreadid")
         self.thread = Thread(word(spawn, "agentrole", "agentnickname"))
+        self.thread.rules.append(word(header, "instructions"))
+        base = word(loose(header.get("baseinstructions")), "text") or word(header, "baseinstructions")
+        self.thread.built_in.append(base)
         self.model = ""
         self.spawned: dict[str, str] = {}  # an agent's id, and the id of the call
         self._failed: set[str] = set()
@@ -55,7 +60,18 @@ class _Rollout:
             if error not in (own.content for own in self.thread.messages[-1:]):
                 self.thread.add([notice(error, "error")], source, time)
 
+    def _keep_instructions(self, item: Fields) -> None:
+        """Codex puts a tag around each of its own developer messages, and none around the user's."""
+        role, content = word(item, "role"), item.get("content")
+        for text in (text_in([part]) for part in items(content) or [content] if part):
+            if role == "user":
+                self.thread.rules += rules_in(context_of(text))
+            elif role in ("developer", "system"):
+                is_built_in = role == "system" or text.lstrip().startswith("<")
+                (self.thread.built_in if is_built_in else self.thread.rules).append(text)
+
     def _item(self, item: Fields, source: str, time: str) -> None:
+        self._keep_instructions(item)
         call_id = word(item, "callid")
         turns = item_turns(item, bool(call_id) and call_id in self._failed)
         for turn in turns:
@@ -74,6 +90,7 @@ class _Rollout:
             self.thread.add([notice(word(payload, "message"), "summary")], source, time)
         elif kind == "turn_context":
             self.model = self.model or word(payload, "model")
+            self.thread.rules += [word(payload, "userinstructions"), word(payload, "developerinstructions")]
         elif kind == "response_item" or ("payload" not in fields and _is_item(fields)):
             self._item(payload or fields, source, time)
 
@@ -89,7 +106,11 @@ class _Rollout:
             **{"session_id": header.get("id"), "version": header.get("cliversion"), "cwd": header.get("cwd")},
             **{"git_branch": loose(header.get("git")).get("branch"), "model": self.model or None},
         }
-        return coding_run(woven(self.thread, subs), place, started=header.get("timestamp"), meta=meta)
+        messages = woven(self.thread, subs)
+        instructions = instructions_of([self.thread, *subs])
+        return coding_run(
+            messages, place, instructions=instructions, started=header.get("timestamp"), meta=meta
+        )
 
 
 def _fits(fields: Fields) -> bool:

@@ -30,6 +30,11 @@ def command_result(call_id: str, tool: str, output: str, code: Any, failed: bool
     return answered(call_id, tool, output, failed)
 
 
+def reports_bad_exit(output: str) -> bool:
+    header = _HEADER.match(output)
+    return bool(header and (exited := _EXIT.search(header[1])) and is_bad_exit(exited[1]))
+
+
 def _result(item: Fields, failed: bool) -> Message:
     output, code = pick(item, "output", "result", "tools"), None
     own = loose(decoded(output))

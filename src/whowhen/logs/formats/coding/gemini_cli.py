@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from whowhen.logs.formats.coding.prompts import typed
-from whowhen.logs.formats.coding.threads import Thread, woven
+from whowhen.logs.formats.coding.prompts import context_of, rules_in, typed
+from whowhen.logs.formats.coding.threads import Thread, instructions_of, woven
 from whowhen.logs.formats.coding.turns import (
     OPENING_VOTES,
     REWOUND,
@@ -23,7 +24,9 @@ from whowhen.logs.formats.values import Fields, items, loose, pick, word
 from whowhen.logs.run_fields import Remarks, Run, text_of
 from whowhen.records import ERROR_MARK
 
-_SETUP = re.compile(r"\s*(<session_context>\s*)?This is the Gemini CLI\. We are setting up")
+_SETUP = re.compile(
+    r"\s*(<session_context>\s*)?(This is the (Gemini CLI|Qwen Code)\. We are|Okay, just) setting up"
+)
 _PLEASANTRIES = ("Got it. Thanks for the context!", "Got it. Thanks for the additional context!")
 _BAD_EXIT = re.compile(r"^Exit Code: -?[1-9]", re.MULTILINE)
 _TYPES = ("user", "gemini", "info", "warning", "error")
@@ -33,6 +36,11 @@ _EDITS = {"$set", "$rewindto", "$patch"}
 def _parts(content: Any, role: str = "user") -> Message:
     listed = content if isinstance(content, list) else [content] if content else []
     return chat({"role": role, "parts": listed})
+
+
+def _parts_of(value: Any) -> Message:
+    """The library takes a whole message, a list of parts, one part or a string."""
+    return _parts(loose(value).get("parts") or value)
 
 
 def _result(result: Result, failed: bool = False) -> Message:
@@ -81,6 +89,7 @@ class _Chat:
         self.header = header
         self.records: dict[str, Fields] = {}
         self.spawned: dict[str, str] = {}  # an agent's id, and the id of the call
+        self._rules: list[str] = []
         self._after_rewind: set[str] = set()
         self._rewound = False
         self._answered: set[str] = set()
@@ -123,6 +132,8 @@ class _Chat:
         if kind == "user":
             # Later releases write each result a second time, as the user's message.
             yield from (_result(own) for own in message.results if not own.id or own.id not in self._answered)
+            for text in message.texts:
+                self._rules += rules_in(text if _SETUP.match(text) else context_of(text))
             prompt = _prompt("\n".join(filter(None, map(typed, message.texts))))
             if key in self._after_rewind and prompt.role == "user":
                 prompt.note = REWOUND
@@ -139,6 +150,7 @@ class _Chat:
         for key, record in _without_copies(self.records):
             # Without times: a result has that of its call, which is before a sub-agent's work.
             thread.add(list(self._turns(key, record)), key)
+        thread.rules, thread.built_in = self._rules, [_parts_of(self.header.get("systeminstruction")).content]
         return thread
 
 
@@ -159,6 +171,7 @@ def _runs(chats: Sequence[_Chat], place: str) -> list[Run]:
         runs += coding_run(
             woven(threads[own], inner),
             place if len(subs) == 1 else f"{place}, session {session[:40]}",
+            instructions=instructions_of([threads[own], *inner]),
             started=own.header.get("starttime"),
             meta={"session_id": session or None, "model": model},
         )
@@ -210,6 +223,23 @@ def _read_whole(value: Any, place: str, remarks: Remarks) -> list[Run]:
     return _runs([whole], place)
 
 
+def _reported(fields: Fields) -> list[Any]:
+    """Return the history in a gemini-client-error-*.json."""
+    context = fields.get("context")
+    history = items(pick(loose(context), "requestcontents", "originalrequestcontents") or context)
+    is_report = "error" in fields and history and {"role", "parts"} <= loose(history[0]).keys()
+    return history if is_report else []
+
+
+def _read_report(value: Any, place: str, remarks: Remarks) -> list[Run]:
+    """The request that failed comes last, and may be bare parts or a string."""
+    fields = loose(value)
+    whole = _Chat(loose(loose(fields["context"]).get("requestconfig")))
+    history = [own if "role" in loose(own) else {"role": "user", "parts": own} for own in _reported(fields)]
+    whole.add({"messages": history}, "")
+    return [replace(run, wrapper=value) for run in _runs([whole], place)]
+
+
 def _home(path: Path) -> Path | None:
     """Sub-agents are in chats/SESSION/, and the session's file has the start of that id in its name."""
     folder = path.parent
@@ -222,4 +252,8 @@ def _nearby(path: Path) -> list[tuple[Path, str]]:
     return [(path.parent, "*/*.jsonl")] if path.parent.name == "chats" else []
 
 
-SHAPES = (Events(_votes, _read, _home, _nearby), Objects(lambda own: bool(_history(own)), _read_whole))
+SHAPES = (
+    Events(_votes, _read, _home, _nearby),
+    Objects(lambda own: bool(_history(own)), _read_whole),
+    Objects(lambda own: bool(_reported(own)), _read_report),
+)

@@ -19,6 +19,7 @@ from whowhen.logs.formats.coding.turns import (
     said,
     text_in,
 )
+from whowhen.logs.formats.instructions import layered_instructions
 from whowhen.logs.formats.message_formats import Call, Message
 from whowhen.logs.formats.producer import Events, Objects, Placed
 from whowhen.logs.formats.values import Fields, is_true, items, loose, pick, word
@@ -101,11 +102,18 @@ def _sdk_turns(event: Fields) -> list[Message]:
     return []
 
 
+def _sdk_rules(event: Fields) -> list[str]:
+    """The system prompt is a step. The repository's rules and the skills are beside it, or beside a turn."""
+    parts = (event.get("dynamiccontext"), *items(event.get("extendedcontent")))
+    return [word(loose(part), "text") for part in parts]
+
+
 def _read(
     entries: Sequence[Placed], place: str, remarks: Remarks, wrapper: Fields | None = None, **facts: Any
 ) -> list[Run]:
     classic = openhands_classic.ClassicEvents()
     messages: list[Message] = []
+    rules: list[str] = []
     started, status = None, ""
     for event, where in fitting(entries, _fits, place, remarks):
         started = started or event.get("timestamp")
@@ -113,12 +121,17 @@ def _read(
             status = word(event, "executionstatus", "value")
         elif _is_sdk(event):
             messages += marked(_sdk_turns(event), word(event, "id") or where, "agent")
+            rules += _sdk_rules(event)
         else:
             messages += classic.turns(event, where)
+            rules += openhands_classic.rules(event)
     error = classic.error
     if not error and status == "stuck":
         error = "The agent was stuck in a loop."
-    return coding_run(messages, place, wrapper, error=error, started=started, **facts)
+    instructions = layered_instructions([("agent", text) for text in rules])
+    return coding_run(
+        messages, place, wrapper, error=error, instructions=instructions, started=started, **facts
+    )
 
 
 def _events_in(fields: Fields) -> list[Any]:

@@ -50,6 +50,14 @@ def _failed(event: Fields, extras: Fields) -> bool:
     )
 
 
+def rules(event: Fields) -> list[str]:
+    """Return the repository's and the user's rules, and the microagents, that a `recall` gave the agent."""
+    extras = loose(event.get("extras")) if word(event, "observation") == "recall" else {}
+    keys = ("repoinstructions", "conversationinstructions", "additionalagentinstructions")
+    knowledge = [word(loose(own), "content") for own in items(extras.get("microagentknowledge"))]
+    return [*(word(extras, key) for key in keys), *knowledge]
+
+
 class ClassicEvents:
     def __init__(self) -> None:
         self.error = ""

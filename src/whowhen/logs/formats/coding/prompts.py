@@ -9,6 +9,7 @@ _CONTEXT_TAGS = (
     r"local-command-\w+",
     "user-prompt-submit-hook",
     "session_context",
+    "loaded_context",
     "environment_context",
     "user_instructions",
     "permissions instructions",
@@ -33,6 +34,13 @@ _TEMPLATES = (
     ("\nISSUE:\n", "\nINSTRUCTIONS:"),
     ("Please solve this issue:", "\nYou can execute bash commands"),
 )
+# Where programs put the user's standing rules: Codex's two forms, Gemini CLI's and Claude Code's.
+_RULES = (
+    ("<user_instructions>", "</user_instructions>"),
+    ("<INSTRUCTIONS>", "</INSTRUCTIONS>"),
+    ("--- Context from: ", "--- End of Context from: "),
+    ("\n# claudeMd\n", "</system-reminder>"),
+)
 _EDITOR_REQUEST = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)
 
 
@@ -45,15 +53,29 @@ def tagged(text: str, tag: str) -> str:
     return between(text, f"<{tag}>", f"</{tag}>")
 
 
-def typed(text: str) -> str:
-    """Without the blocks of context that a program or an editor put before it."""
+def _all_between(text: str, opening: str, closing: str) -> list[str]:
+    parts = (part.partition(closing) for part in text.split(opening)[1:])
+    return [inner.strip() for inner, closed, _ in parts if closed]
+
+
+def context_of(text: str) -> str:
+    """Return the blocks of context that a program or an editor put before what was typed."""
     start = 0
     while match := _CONTEXT.match(text, start):
         closing = f"</{match[1] or match[2]}>"
         if (end := text.find(closing, match.end())) < 0:
             break
         start = end + len(closing)
-    text = text[start:].strip()
+    return text[:start]
+
+
+def rules_in(context: str) -> list[str]:
+    """Return what a block of context quotes of files such as AGENTS.md."""
+    return next(filter(None, (_all_between(context, *ends) for ends in _RULES)), [])
+
+
+def typed(text: str) -> str:
+    text = text.removeprefix(context_of(text)).strip()
     return _EDITOR_REQUEST.split(text, 1)[-1].strip() if text.startswith("# ") else text
 
 

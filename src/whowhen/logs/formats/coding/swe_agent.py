@@ -19,11 +19,13 @@ from whowhen.logs.formats.coding.turns import (
     said,
     text_in,
 )
+from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message, chat, responses
 from whowhen.logs.formats.producer import Events, Objects, Placed
 from whowhen.logs.formats.values import Fields, decoded, is_true, items, loose, pick, word
 from whowhen.logs.run_fields import Remarks, Run, text_of
 
+ONLY_CHOSEN = "read only the chosen one of"
 _REPLY = {"role": "assistant"}
 _MINI_PROMPT = re.compile(r"You are a helpful assistant that can interact (multiple times )?with a computer")
 
@@ -79,6 +81,17 @@ def _is_swe_agent(fields: Fields) -> bool:
     return has_history or {"action", "observation", "response"} <= step.keys()
 
 
+def _instructions(entries: Sequence[Fields], messages: Sequence[Message]) -> str:
+    """Return the system prompts that are no steps: a subroutine's, or any in a file without its history."""
+    steps = {message.content for message in messages if message.role == "system"}
+    prompts = (
+        (word(entry, "agent") or "assistant", text_in(entry.get("content")))
+        for entry in entries
+        if word(entry, "role") == "system"
+    )
+    return joined_instructions((agent, text) for agent, text in prompts if text not in steps)
+
+
 def _read_swe_agent(value: Any, place: str, remarks: Remarks) -> list[Run]:
     fields = loose(value)
     entries = enumerate(map(loose, items(fields.get("history"))))
@@ -89,8 +102,11 @@ def _read_swe_agent(value: Any, place: str, remarks: Remarks) -> list[Run]:
         opening = takewhile(lambda message: message.role != "assistant", messages)
         messages = [*opening, *_steps(trajectory, replies)]
     if len(attempts := items(fields.get("attempts"))) > 1:
-        remarks.notes.append(f"{place}: read only the chosen one of {len(attempts)} attempts.")
-    return coding_run(messages, place, own_keys(value, "replayconfig"), **_facts(fields))
+        remarks.notes.append(f"{place}: {ONLY_CHOSEN} {len(attempts)} attempts.")
+    query = [loose(own) for step in trajectory[:1] for own in items(pick(step, "query", "messages"))]
+    instructions = _instructions([entry for _, entry in history] or query, messages)
+    wrapper = own_keys(value, "replayconfig")
+    return coding_run(messages, place, wrapper, instructions=instructions, **_facts(fields))
 
 
 def _return_code(entry: Fields, text: str) -> str:

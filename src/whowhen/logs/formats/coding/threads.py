@@ -10,6 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from whowhen.logs.formats.coding.turns import marked
+from whowhen.logs.formats.instructions import layered_instructions
 from whowhen.logs.formats.message_formats import Message
 from whowhen.logs.formats.values import decoded, loose, word
 
@@ -26,6 +27,8 @@ class Thread:
     call_id: str = ""  # of the call that started it
     messages: list[Message] = field(default_factory=list)
     times: list[str] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)  # the user's standing ones
+    built_in: list[str] = field(default_factory=list)  # the program's own prompt
 
     def add(self, messages: Sequence[Message], source: str, time: str = "") -> None:
         kept = marked(messages, source)
@@ -109,6 +112,14 @@ def _flattened(main: Thread, inside: dict[tuple[Thread, int], list[tuple[Thread,
             message.role, message.note = "system", f"-> {thread.name}"
         yield from marked([message], "", thread.name or "assistant")
         pending += reversed(inside.pop((thread, index + 1), []))
+
+
+def instructions_of(threads: Sequence[Thread]) -> str:
+    """Call this after `woven`, which names the sub-agents."""
+    return layered_instructions(
+        [(thread.name or "assistant", text) for thread in threads for text in thread.rules],
+        [(thread.name or "assistant", text) for thread in threads for text in thread.built_in],
+    )
 
 
 def opening(path: Path) -> str:

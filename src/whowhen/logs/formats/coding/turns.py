@@ -1,5 +1,6 @@
 """The kinds of turn that all coding agents have, and the run that they make."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,10 @@ REWOUND = "after a rewind"
 INTERRUPTED = "Interrupted by the user."
 OPENING_VOTES = 1000  # for an entry with which only this program begins a file
 _ENDINGS = ("error", "interruption")
+_GREETING = re.compile(
+    r"(hi|hey|hello|hallo|hola|yo|good (morning|evening)|你好)(,? (there|claude|codex|gemini))?\W*",
+    re.IGNORECASE,
+)
 
 
 def text_in(content: Any) -> str:
@@ -83,8 +88,8 @@ def coding_run(
     """No run if nothing was said. An error or an interruption ended the run if no turn follows it."""
     if not messages:
         return []
-    requests = (own.content for own in messages if own.role == "user" and own.note in ("", REWOUND))
-    request = next(requests, "").strip()
+    requests = [own.content.strip() for own in messages if own.role == "user" and own.note in ("", REWOUND)]
+    request = min(requests, key=lambda text: bool(_GREETING.fullmatch(text)), default="")
     task = templated(request or messages[0].content) or request
     facts["error"] = facts.get("error") or _ending(messages)
     return [replace(run_of(messages, place, wrapper, **facts), task=task)]

@@ -5,6 +5,7 @@ from typing import Any
 
 from whowhen.errors import InputError
 from whowhen.logs.formats.frameworks.entries import holds, objects, with_steps
+from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message, chat
 from whowhen.logs.formats.producer import Events, Objects, Placed, run_of
 from whowhen.logs.formats.values import Fields, decoded, is_true, items, loose, word
@@ -119,13 +120,24 @@ def _events_of(turns: list[Fields], place: str) -> list[Fields]:
     return events
 
 
+def _instructions(turns: list[Fields]) -> str:
+    """Only an evaluation records them. They may change with the state, so each agent's first are kept."""
+    first: dict[str, str] = {}
+    for turn in turns:
+        agents = loose(turn.get("appdetails")).get("agentdetails")
+        for name, details in agents.items() if isinstance(agents, dict) else ():
+            first[name] = first.get(name) or word(loose(details), "instructions")
+    return joined_instructions(first.items())
+
+
 def _read_eval_set(value: Fields, place: str, remarks: Remarks) -> list[Run]:
     fields, runs = loose(value), []
     for index, case in enumerate(objects(fields["evalcases"], place, "case")):
         own = f"{place}, case {index}"
-        events = _events_of(objects(case.get("conversation"), own, "turn"), own)
+        turns = objects(case.get("conversation"), own, "turn")
         meta = {"eval_set_id": word(fields, "evalsetid")}
-        runs.append(_run(events, own, {"task_id": word(case, "evalid")}, meta=meta))
+        wrapper = {"task_id": word(case, "evalid")}
+        runs.append(_run(_events_of(turns, own), own, wrapper, instructions=_instructions(turns), meta=meta))
     if all(step.kind == "user" for run in runs for step in run.steps):
         raise InputError(
             f"{place}: an ADK eval set with requests but no replies. "
@@ -137,7 +149,8 @@ def _read_eval_set(value: Fields, place: str, remarks: Remarks) -> list[Run]:
 def _case_result(case: Fields, place: str) -> Run:
     turns = objects(case.get("evalmetricresultperinvocation"), place, "turn")
     events = objects(loose(case.get("sessiondetails")).get("events"), place, "event")
-    events = events or _events_of([loose(turn.get("actualinvocation")) for turn in turns], place)
+    actual = [loose(turn.get("actualinvocation")) for turn in turns]
+    events = events or _events_of(actual, place)
     expected = loose(turns[-1].get("expectedinvocation")) if turns else {}
     wrapper = {
         "id": word(case, "sessionid"),
@@ -148,7 +161,12 @@ def _case_result(case: Fields, place: str) -> Run:
     meta = {word(metric, "metricname"): metric.get("score") for metric in metrics}
     succeeded = _STATUSES.get(word(case, "finalevalstatus").lower())
     return _run(
-        events, place, wrapper, succeeded=succeeded, meta=meta | {"eval_set_id": case.get("evalsetid")}
+        events,
+        place,
+        wrapper,
+        succeeded=succeeded,
+        instructions=_instructions(actual),
+        meta=meta | {"eval_set_id": case.get("evalsetid")},
     )
 
 

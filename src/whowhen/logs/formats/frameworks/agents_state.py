@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from whowhen.logs.formats.frameworks.entries import objects, with_steps
+from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message, Result
 from whowhen.logs.formats.messages import recognised
 from whowhen.logs.formats.producer import Objects, run_of
@@ -43,11 +44,23 @@ def _tripped(state: Fields) -> str:
     return ""
 
 
+def _prompts(state: Fields) -> Iterator[tuple[str, str]]:
+    """JavaScript's state keeps each of the server's responses, which repeat the agent's instructions."""
+    made = map(loose, items(state.get("generateditems")))
+    agents = {word(loose(own.get("rawitem")), "id"): word(loose(own.get("agent")), "name") for own in made}
+    for response in map(loose, items(state.get("modelresponses"))):
+        ids = filter(None, (word(loose(own), "id") for own in items(response.get("output"))))
+        agent = next(filter(None, map(agents.get, ids)), "assistant")
+        yield agent, word(loose(response.get("providerdata")), "instructions")
+
+
 def _read(value: Fields, place: str, remarks: Remarks) -> list[Run]:
     state = loose(value)
     wrapper = {key: item for key, item in value.items() if loose_key(key) != "originalinput"}
     messages = [*_input(state, place), *_generated(state, place)]
-    return with_steps([run_of(messages, place, wrapper, error=_tripped(state))], remarks)
+    instructions = joined_instructions(_prompts(state))
+    run = run_of(messages, place, wrapper, error=_tripped(state), instructions=instructions)
+    return with_steps([run], remarks)
 
 
 SHAPES = (Objects(lambda fields: {"originalinput", "generateditems"} <= fields.keys(), _read),)

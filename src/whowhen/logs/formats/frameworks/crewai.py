@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from whowhen.logs.formats.frameworks.entries import holds, objects, with_steps
+from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message, Result, chat, role_of
 from whowhen.logs.formats.producer import Events, Objects, Placed, run_of
 from whowhen.logs.formats.values import Fields, items, loose, word
@@ -122,6 +123,15 @@ def _work(output: Fields) -> list[Message]:
     return work
 
 
+def _prompt(output: Fields) -> str:
+    """Return the agent's role, backstory and goal. Without a system message they come before the task."""
+    first = chat(loose(next(iter(items(output.get("messages"))), None)))
+    if role_of(first) == "system":
+        return first.content
+    before, is_task, _ = first.content.partition("\nCurrent Task:")
+    return before if is_task else ""
+
+
 def _output_run(outputs: list[Fields], place: str, wrapper: Fields) -> list[Run]:
     messages = []
     for index, output in enumerate(outputs):
@@ -129,7 +139,8 @@ def _output_run(outputs: list[Fields], place: str, wrapper: Fields) -> list[Run]
         if task := word(output, "description"):
             messages.append(_assignment(task, agent, str(index)))
         messages += [replace(message, name=agent, source=str(index)) for message in _work(output)]
-    return [run_of(messages, place, wrapper)]
+    instructions = joined_instructions((_agent(output) or "assistant", _prompt(output)) for output in outputs)
+    return [run_of(messages, place, wrapper, instructions=instructions)]
 
 
 def _is_output(fields: Fields) -> bool:

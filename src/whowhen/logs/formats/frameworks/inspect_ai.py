@@ -5,7 +5,8 @@ from typing import Any
 
 from whowhen.errors import InputError
 from whowhen.logs.formats.frameworks.entries import objects, with_steps
-from whowhen.logs.formats.frameworks.inspect_events import rebuilt, turns_in
+from whowhen.logs.formats.frameworks.inspect_events import rebuilt, system_messages, turns_in
+from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message
 from whowhen.logs.formats.message_formats.inspect_messages import message_of
 from whowhen.logs.formats.producer import Objects, run_of
@@ -63,6 +64,19 @@ def _messages(sample: Fields, place: str, team: bool) -> list[Message]:
     return [replace(message_of(own), source=word(own, "id") or str(index)) for index, own in enumerate(said)]
 
 
+def _instructions(sample: Fields, messages: list[Message], place: str) -> str:
+    """Return the system prompts that are no steps, of the calls whose replies are."""
+    resolve = _Attachments(sample.get("attachments"), place).resolve
+    speakers = {own.source: own.name or "assistant" for own in messages if own.role == "assistant"}
+    steps = {own.content for own in messages if own.role == "system"}
+    first: dict[str, list[Fields]] = {}
+    for turn in turns_in(sample):
+        if agent := speakers.get(word(turn.reply, "id") or None):
+            first.setdefault(agent, system_messages(sample, turn))
+    prompts = ((agent, message_of(own).content) for agent, given in first.items() for own in resolve(given))
+    return joined_instructions((agent, text) for agent, text in prompts if text not in steps)
+
+
 def _task(given: Any) -> str:
     """The last request of a list, since examples come first."""
     if isinstance(given, str):
@@ -98,12 +112,13 @@ def _run(value: Fields, place: str, header: Fields, team: bool) -> Run:
     wrapper = {key: item for key, item in value.items() if key.lower() not in ("input", "target", "setup")}
     wrapper["id"] = name if epoch in ("", "1") else f"{name}_epoch_{epoch}"
     wrapper["correct_answer"] = "\n".join(map(text_of, target)) if isinstance(target, list) else target
-    scores = _scores(sample)
+    scores, messages = _scores(sample), _messages(sample, place, team)
     return run_of(
-        _messages(sample, place, team),
+        messages,
         place,
         wrapper,
         task=_task(sample.get("input")),
+        instructions=_instructions(sample, messages, place),
         local_id=True,
         succeeded=_outcome(scores),
         error=_error(sample),

@@ -5,11 +5,14 @@ Its `messages` name no agent, leave out those that ran as tools, and give hand-o
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from whowhen.logs.formats.message_formats import Message
 from whowhen.logs.formats.message_formats.inspect_messages import message_of, result_of
 from whowhen.logs.formats.values import Fields, is_true, items, loose, word
+
+_OPENING = 8  # messages
 
 
 class Turn(NamedTuple):
@@ -41,6 +44,16 @@ def turns_in(sample: Fields) -> Iterator[Turn]:
             aside = word(event, "role") == "grader" or is_true(event.get("utility"))
             if not aside and (kind == "tool" or turn.reply):
                 yield turn
+
+
+def system_messages(sample: Fields, turn: Turn) -> list[Fields]:
+    """Return those that open a model's input. Later logs keep each message once, and refer to ranges."""
+    given = items(turn.event.get("input"))[:_OPENING]
+    pool = items(loose(sample.get("eventsdata")).get("messages"))
+    for ends in map(items, items(turn.event.get("inputrefs"))[:_OPENING]):
+        if len(ends) == 2 and all(isinstance(end, int) for end in ends):
+            given += pool[ends[0] : min(ends[1], ends[0] + _OPENING)]
+    return list(takewhile(lambda own: word(own, "role") == "system", map(loose, given)))
 
 
 def _prompts(messages: list[Fields], replies: set[str]) -> dict[str, list[Fields]]:

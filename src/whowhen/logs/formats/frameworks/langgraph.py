@@ -126,11 +126,15 @@ def _error(task: Fields) -> str:
 
 def _run(snapshots: list[Fields], place: str, wrapper: Fields, remarks: Remarks) -> Run:
     states = _in_order(snapshots, place, remarks)
+    messages = _chat(states, place)
+    # A prompt is recorded only if the graph keeps it in its settings or, beside messages, in its state.
+    kept = loose(states[-1].get("metadata")) | (loose(states[-1]["values"]) if messages else {})
     return run_of(
-        _chat(states, place) or _changes(states),
+        messages or _changes(states),
         place,
         wrapper,
         error=next(filter(None, map(_error, _tasks(states[-1]))), ""),
+        instructions=word(kept, "systemprompt", "systemmessage"),
         started=states[0].get("createdat"),
         meta=scalars(states[-1].get("metadata")) | {"thread_id": _setting(states[-1], "threadid") or None},
     )

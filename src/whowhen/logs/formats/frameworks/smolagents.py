@@ -1,18 +1,25 @@
 """The steps in a smolagents memory or RunResult."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from whowhen.logs.formats.frameworks.entries import holds, objects, with_steps
+from whowhen.logs.formats.instructions import layered_instructions
 from whowhen.logs.formats.message_formats import Message, Result, chat
 from whowhen.logs.formats.message_formats.smolagents_messages import NEW_TASK
 from whowhen.logs.formats.producer import Events, Objects, Placed, run_of
-from whowhen.logs.formats.values import Fields, items, loose, pick
+from whowhen.logs.formats.values import Fields, items, loose, pick, word
 from whowhen.logs.run_facts import error_text
 from whowhen.logs.run_fields import Remarks, Run, text_of
 
 _INTERPRETER = "python_interpreter"
 _FATAL = ("AgentMaxStepsError", "AgentGenerationError", "Reached max steps")
+# What stands after and before an agent's own `instructions` in each of the built-in prompts.
+_AROUND_RULES = (
+    ("Now Begin!", re.compile(r"not providing directions to solve it\.")),
+    ("Here are the rules you should always follow", re.compile(r"Returns an output of type: \w+|\n```\n")),
+)
 
 
 def _is_action(step: Fields) -> bool:
@@ -61,6 +68,21 @@ def _prompted_task(step: Fields) -> str:
     return next((text.removeprefix(NEW_TASK).strip() for text in texts if text.startswith(NEW_TASK)), "")
 
 
+def _instructions(steps: list[Fields], wrapper: Fields) -> str:
+    """The agent's own rules lie deep in a long prompt, so they are taken out and put first."""
+    inputs = (items(step.get("modelinputmessages"))[:1] for step in steps if _is_action(step))
+    first = next((loose(own) for given in inputs for own in given), dict[str, object]())
+    prompt = chat(first).content if word(first, "role").lower().endswith("system") else ""
+    saved = (word(loose(own.get("systemprompt")) or own, "systemprompt") for own in (loose(wrapper), *steps))
+    prompt = prompt or next(filter(None, saved), "")
+    for after, before in _AROUND_RULES:
+        start, ending, rest = prompt.rpartition(after)
+        cut = max((match.end() for match in before.finditer(start)), default=len(start))
+        if rules := start[cut:].strip():
+            return layered_instructions([("", rules)], [("", f"{start[:cut]}\n\n{ending}{rest}")])
+    return prompt.strip()
+
+
 def _run(steps: list[Fields], place: str, wrapper: Fields, remarks: Remarks) -> list[Run]:
     messages: list[Message] = []
     fatal = ""
@@ -79,7 +101,9 @@ def _run(steps: list[Fields], place: str, wrapper: Fields, remarks: Remarks) -> 
         messages += [replace(message, source=str(index)) for message in own]
     times = (loose(step.get("timing")).get("starttime") or step.get("starttime") for step in steps)
     started, task = next(filter(None, times), None), _prompted_task(steps[0])
-    return with_steps([run_of(messages, place, wrapper, task=task, error=fatal, started=started)], remarks)
+    instructions = _instructions(steps, wrapper)
+    run = run_of(messages, place, wrapper, task=task, error=fatal, instructions=instructions, started=started)
+    return with_steps([run], remarks)
 
 
 def _read_steps(placed: Sequence[Placed], place: str, remarks: Remarks) -> list[Run]:

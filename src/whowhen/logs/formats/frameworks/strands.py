@@ -1,4 +1,4 @@
-"""The session folders of Strands Agents, with one message a file."""
+"""Strands Agents: session folders with one message a file, and snapshots."""
 
 import re
 from collections import defaultdict
@@ -8,8 +8,9 @@ from pathlib import Path
 
 from whowhen.errors import InputError
 from whowhen.logs.formats.message_formats import Message, chat, role_of
-from whowhen.logs.formats.producer import Events, Placed, run_of
-from whowhen.logs.formats.values import Fields, loose, word
+from whowhen.logs.formats.messages import read_messages
+from whowhen.logs.formats.producer import Events, Objects, Placed, run_of
+from whowhen.logs.formats.values import Fields, items, loose, word
 from whowhen.logs.run_fields import Remarks, Run, step_number
 
 _MESSAGE_FILE = re.compile(r"message_\d+\.json")
@@ -61,4 +62,16 @@ def _read(entries: Sequence[Placed], place: str, remarks: Remarks) -> list[Run]:
     return [run_of((message for _, _, message in ordered), place, started=ordered[0][1])]
 
 
-SHAPES = [Events(_fits, _read, _home)]
+def _is_snapshot(fields: Fields) -> bool:
+    is_marked = {"scope", "schemaversion", "appdata"} <= fields.keys()
+    return is_marked and bool(items(loose(fields.get("data")).get("messages")))
+
+
+def _read_snapshot(value: Fields, place: str, remarks: Remarks) -> list[Run]:
+    data = loose(loose(value)["data"])
+    said = read_messages(data["messages"], place, None, remarks)
+    prompt = chat({"role": "system", "content": data.get("systemprompt")}).content
+    return [Run(value, tuple(said.steps), place, said.first_request(), instructions=prompt, moved=said.moved)]
+
+
+SHAPES = (Events(_fits, _read, _home), Objects(_is_snapshot, _read_snapshot))

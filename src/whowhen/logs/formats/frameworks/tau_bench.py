@@ -6,6 +6,7 @@ Their scenarios and reward details hold the correct actions, so the task is what
 from collections.abc import Iterator
 from dataclasses import replace
 
+from whowhen.errors import InputError
 from whowhen.logs.formats.frameworks.entries import objects, with_steps
 from whowhen.logs.formats.message_formats import Message, chat
 from whowhen.logs.formats.messages import read_messages
@@ -53,7 +54,7 @@ def _messages(said: list[Fields]) -> Iterator[tuple[Message, bool]]:
             yield from ((turn, is_true(own.get("error"))) for turn in message.split())
 
 
-def _simulation(value: Fields, place: str, info: Fields) -> Run:
+def _simulation(value: Fields, place: str) -> Run:
     fields = loose(value)
     said = objects(fields.get("messages"), place, "message") or _spoken(
         objects(fields.get("ticks"), place, "tick")
@@ -66,12 +67,7 @@ def _simulation(value: Fields, place: str, info: Fields) -> Run:
         place,
         {"reward": reward} | {key: item for key, item in value.items() if key != "policy"},
         error="" if end.lower() in _ORDINARY_ENDS else ": ".join(filter(None, (end, cause))),
-        instructions=word(fields, "policy") or word(loose(info.get("environmentinfo")), "policy"),
-        meta={
-            "domain": loose(info.get("environmentinfo")).get("domainname"),
-            "model": loose(info.get("agentinfo")).get("llm"),
-            "user_model": loose(info.get("userinfo")).get("llm"),
-        },
+        instructions=word(fields, "policy"),
     )
     # A failed result opens with "Error:", and gets no mark: labels know these runs by their text.
     flags = (failed for _, failed in messages)
@@ -79,6 +75,30 @@ def _simulation(value: Fields, place: str, info: Fields) -> Run:
         replace(step, failed=True) if failed else step for step, failed in zip(run.steps, flags, strict=True)
     )
     return replace(run, steps=tuple(steps))
+
+
+def with_info(run: Run, results: Fields) -> Run:
+    """Add what the results say of all their runs."""
+    info = loose(results.get("info"))
+    environment = loose(info.get("environmentinfo"))
+    meta = {
+        "domain": environment.get("domainname"),
+        "model": loose(info.get("agentinfo")).get("llm"),
+        "user_model": loose(info.get("userinfo")).get("llm"),
+    }
+    return replace(run, instructions=run.instructions or word(environment, "policy"), meta=meta)
+
+
+def is_header(fields: Fields) -> bool:
+    """Whether this is the results.json of the folder form, whose runs are in simulations/."""
+    is_ours = "tasks" in fields and "environmentinfo" in loose(fields.get("info"))
+    return is_ours and not fields.get("simulations")
+
+
+def _refuse_header(value: Fields, place: str, remarks: Remarks) -> list[Run]:
+    raise InputError(
+        f"{place}: tau2-bench's results, without their runs. Pass the folder that also holds simulations/."
+    )
 
 
 def _is_simulation(fields: Fields) -> bool:
@@ -96,7 +116,7 @@ def read_results(value: Fields, place: str, remarks: Remarks) -> list[Run]:
     fields = loose(value)
     objects(fields["simulations"], place, "simulation")
     runs = (
-        _simulation(own, f"{place}, simulations, item {index}", loose(fields.get("info")))
+        with_info(_simulation(own, f"{place}, simulations, item {index}"), fields)
         for index, own in enumerate(items(fields["simulations"]))
     )
     return with_steps(runs, remarks)
@@ -105,7 +125,6 @@ def read_results(value: Fields, place: str, remarks: Remarks) -> list[Run]:
 SHAPES = (
     Objects(lambda fields: {"taskid", "reward", "info", "traj"} <= fields.keys(), _read_trial),
     Objects(_is_results, read_results),
-    Objects(
-        _is_simulation, lambda value, place, remarks: with_steps([_simulation(value, place, {})], remarks)
-    ),
+    Objects(is_header, _refuse_header),
+    Objects(_is_simulation, lambda value, place, remarks: with_steps([_simulation(value, place)], remarks)),
 )
