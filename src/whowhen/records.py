@@ -148,6 +148,17 @@ class Trajectory:
     alias: str | None = field(default=None, compare=False, repr=False)
     # What labels files gave it beside a label, under a row's keys, so that the page's export can repeat it.
     given: Mapping[str, object] = field(default_factory=dict, compare=False, repr=False)
+    # The traces that it was joined from, so that labels and marks on those can be carried over.
+    parts: "tuple[Part, ...]" = field(default=(), compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of a conversation, as the run that it is when it is read alone."""
+
+    log: Trajectory
+    places: tuple[int | None, ...]  # each step's number in the conversation; None if that is uncertain
+    end: int  # how many steps the conversation had after it
 
 
 @dataclass(frozen=True)

@@ -134,6 +134,8 @@ def is_ambiguous(fields: dict[str, Any], step: int | None, moved: int | None) ->
 
 
 def ambiguity(step: int | None, log: Trajectory) -> str:
+    if log.steps and log.steps[0].trace:
+        return f"earlier releases numbered the steps of {log.id!r} otherwise, and {step} may be their number"
     return f"the steps of {log.id!r} are not numbered as its messages, and {step} may count either"
 
 

@@ -3,12 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 from whowhen.errors import InputError, listed
+from whowhen.logs.carried_labels import earlier_runs, with_carried_labels
 from whowhen.logs.diagnoses import Diagnosis, diagnosis_in, takes_diagnosis
 from whowhen.logs.formats.values import decoded
 from whowhen.logs.label_fields import (
@@ -40,7 +42,7 @@ from whowhen.logs.run_fields import (
     task_id_of,
 )
 from whowhen.logs.spreadsheets import read_objects
-from whowhen.records import Label, Trajectory, same_agent
+from whowhen.records import Label, Part, Trajectory, same_agent
 from whowhen.runtime.files import read_documents
 
 # Browsers number a repeated download.
@@ -61,6 +63,7 @@ class Found:
     log: Trajectory
     origin: Origin
     own_label: Label | None = None  # if it was taken out of `log`, so that a file's label stands alone
+    origins: list[Origin] = field(default_factory=list)  # of the log's parts
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,14 @@ class Labeller:
         self._index: dict[tuple[str, object], list[Found]] = defaultdict(list)
         self._said: dict[tuple[int, str], tuple[Found, Any, str]] = {}
         self._exported: dict[tuple[int, str], datetime] = {}  # of each label that was said
-        for found in logs:
+        # By their `id()`: the runs that are now parts of a conversation, each with that conversation.
+        self._earlier: dict[int, tuple[Found, Part, Found]] = {}
+        for whole in logs:
+            origins = chain(whole.origins, repeat(whole.origin))
+            for part, origin in zip(earlier_runs(whole.log), origins, strict=False):
+                found = Found(part.log, origin)
+                self._earlier[id(found)] = found, part, whole
+        for found in [*logs, *(found for found, _, _ in self._earlier.values())]:
             log, origin = found.log, found.origin
             self._index["file", origin.path].append(found)
             # An id depends on how the path was given, so a log also answers to its file's name.
@@ -169,6 +179,8 @@ class Labeller:
                 )
                 return None
             named = [found for found in unchanged if found in same] or same or unchanged
+        # A conversation has the id of its first trace.
+        named = [found for found in named if id(found) not in self._earlier] or named
         if len(named) > 1:
             raise InputError(
                 f"{place}: fits {listed([found.log.id for found in named])}. Write one of these as its `id`."
@@ -335,8 +347,10 @@ class Labeller:
         if unread:
             self._remarks.notes.append(f"{file.path}: these keys were not read: {listed(sorted(unread))}.")
 
-    def _add_diagnoses(self) -> None:
+    def _add_diagnoses(self, of_parts: bool) -> None:
         for found, diagnosis, place in self._diagnoses:
+            if of_parts != (id(found) in self._earlier):
+                continue
             if (label := found.log.label) and diagnosis.explains(label):
                 if takes_diagnosis(label):
                     found.log = replace(found.log, label=diagnosis.added_to(label))
@@ -344,6 +358,17 @@ class Labeller:
                 self._remarks.notes.append(
                     f"{place}: this diagnosis was not used, because its run has no label on that step."
                 )
+
+    def _carry_over(self) -> None:
+        """Give each conversation what rows said of the runs that are now its parts."""
+        places = {id(found): place for found, _, place in self._said.values()}
+        rows: dict[int, tuple[Found, list[tuple[Part, str]]]] = {}
+        for key, (found, part, whole) in self._earlier.items():
+            if key in places:
+                _, own = rows.setdefault(id(whole), (whole, []))
+                own.append((replace(part, log=found.log), places[key]))
+        for whole, own in rows.values():
+            whole.log = with_carried_labels(whole.log, own, self._remarks)
 
     def apply(self) -> None:
         # Outcomes come late, to meet the labels that they contradict. Models speak only where no person has,
@@ -385,7 +410,10 @@ class Labeller:
                 found.log = replace(
                     log, task=value, task_id=task_id_of(value, "") if derived else log.task_id
                 )
-        self._add_diagnoses()  # last, since each counts only for the label that its run ends up with
+        # Each diagnosis counts only for the label that its run ends up with.
+        self._add_diagnoses(of_parts=True)
+        self._carry_over()
+        self._add_diagnoses(of_parts=False)
         for by, count in on_successes.items():
             self._remarks.notes.append(
                 f"{by}: {count} of this model's labels are on successful runs, and are not used."

@@ -126,6 +126,9 @@ def logs_in(
         origin = Origin(run.place, own_name, subset, own_file, path and path.absolute(), bool(run.trace_id))
         origin.local_id, origin.moved = run.local_id, run.moved
         log = labelled_run(run, origin, remarks, options.outcome)
+        # A trace that its file gives another id, or a label, is a run as it stands.
+        if log.id.lower() == run.trace_id.lower() and not (log.label or log.blamed):
+            origin.episode = run.episode
         origin.numbered = not whole and own_name not in stated_id(run)
         if piped and index == 0:  # stored labels and predictions may call it by the bare name
             log = replace(log, alias=name)

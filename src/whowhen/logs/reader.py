@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from whowhen.errors import InputError, listed
+from whowhen.logs.conversations import joined_conversations
 from whowhen.logs.file_sets import LogFile, read_files
 from whowhen.logs.folders import (
     PREPARED_FILE,
@@ -222,7 +223,7 @@ class Reader:
         for index, own in parts.items():
             with self.remarks.tolerated():
                 logs[index] = self._logs(sources[index], own)
-        return logs
+        return joined_conversations(logs)
 
     def _has_labels(self, source: Source) -> bool:
         """Whether this names a labels file that was already found beside other logs."""

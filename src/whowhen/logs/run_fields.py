@@ -5,12 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from whowhen.errors import InputError, listed
+from whowhen.logs.episodes import Episode
 from whowhen.logs.kinds import kinds_of, with_kinds
 from whowhen.logs.outcomes import (
     OUTCOME_KEYS,
@@ -70,6 +71,7 @@ class Run:
     meta: Mapping[str, Any] = field(default_factory=dict)
     local_id: bool = False  # other files of its format have the same ids, as evaluations of one data set do
     moved: int | None = None  # the first step whose number is not that of its message in the file's list
+    episode: Episode | None = None  # of a trace
 
 
 @dataclass
@@ -84,6 +86,7 @@ class Origin:
     traced: bool = False  # its steps were made from spans, so their numbers are not in the file
     local_id: bool = False
     moved: int | None = None  # as for a run
+    episode: Episode | None = None  # of a trace that may be part of a longer conversation
     numbered: bool = False  # `name` counts its file's runs, so it changes when a run is put in front
 
 
@@ -304,8 +307,9 @@ def from_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None = N
 
 def to_record(log: Trajectory) -> dict[str, Any]:
     """The record that reads back as the same log."""
+    log = replace(log, parts=())
     record = {**asdict(log), "steps": [asdict(step) for step in log.steps], "wrong_steps": [*log.wrong_steps]}
-    del record["alias"], record["given"]
+    del record["alias"], record["given"], record["parts"]
     for step in record["steps"]:
         if not step["trace"]:
             del step["trace"]

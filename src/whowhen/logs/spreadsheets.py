@@ -13,7 +13,9 @@ from typing import Any
 from whowhen.errors import InputError, gist, listed
 from whowhen.logs.formats.order import TIME_KEYS, in_time_order
 from whowhen.logs.formats.producer import Placed
-from whowhen.logs.formats.values import decoded
+from whowhen.logs.formats.refusals import is_trace_table
+from whowhen.logs.formats.spans import langfuse
+from whowhen.logs.formats.values import decoded, loose_key
 from whowhen.logs.in_memory import as_json
 from whowhen.logs.outcomes import may_be_outcome, verdict
 from whowhen.logs.run_facts import ERROR_KEYS, START_KEYS
@@ -206,7 +208,10 @@ def read_table(path: Path, remarks: Remarks) -> list[Placed]:
     finally:
         csv.field_size_limit(limit)
     columns = {name for row, _ in rows for name in row}
-    spans = bool(columns & {"span_id", "context.span_id"})
+    keys = dict.fromkeys(map(loose_key, columns))
+    spans = (
+        bool(columns & {"span_id", "context.span_id"}) or langfuse.FORMAT.fits(keys) or is_trace_table(keys)
+    )
     if columns & set(_SPEAKERS) and columns & set(_TEXTS) and not columns & _HISTORIES:
         documents = [(_run(own, remarks), own[0][1]) for own in _runs(rows, columns)]
     else:

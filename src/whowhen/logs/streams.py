@@ -12,6 +12,7 @@ from io import BufferedIOBase, BytesIO
 from typing import cast
 
 from whowhen.errors import InputError
+from whowhen.logs.conversations import joined_conversations
 from whowhen.logs.formats.producer import Placed
 from whowhen.logs.formats.runs import format_name, is_turn
 from whowhen.logs.formats.spans.traces import Traces
@@ -159,9 +160,10 @@ class Stream:
 
         options, logs = self._options, []
         with self._remarks.tolerated():
-            for found in logs_in(
+            read = logs_in(
                 documents, STDIN_PLACE, STDIN_NAME, None, options, self._remarks, check_traces, len(self._ids)
-            ):
+            )
+            for found in joined_conversations([read])[0]:
                 log = found.log
                 if log.id in self._ids:  # the first of this id was answered, so it can't be renamed
                     log = replace(log, id=f"{log.id}@{found.origin.name}")

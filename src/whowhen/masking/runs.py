@@ -226,6 +226,7 @@ class MaskedRun:
             log,
             task=self.text(log.task),
             steps=tuple(map(self._step, log.steps)),
+            parts=(),
             error=self.text(log.error),
             instructions=self.text(log.instructions),
             correct_answer=self.text(log.correct_answer),

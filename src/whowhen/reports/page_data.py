@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from whowhen.logs.carried_labels import earlier_runs
 from whowhen.logs.run_fields import steps_digest, task_digest
 from whowhen.masking.runs import MaskedRun, Masking
 from whowhen.models.model import Model
@@ -128,6 +129,11 @@ def _run(run: MaskedRun, answer: Attribution | None, model: Model | None) -> dic
         "id": log.id,
         "digest": steps_digest(real),
         "taskDigest": task_digest(real),
+        "earlier": [
+            {"id": own.log.id, "digest": steps_digest(own.log), "taskDigest": task_digest(own.log)}
+            | {"places": own.places}
+            for own in earlier_runs(real)
+        ],
         "agents": [agent if agent in unmasked else None for agent in lanes],
         "title": _shown(log.id),
         "lanes": [_shown(agent) for agent in lanes],

@@ -254,3 +254,18 @@ def test_a_mark_on_steps_that_have_moved_is_stale(tab, show):
     expect(tab.locator(".is-marked")).to_have_count(0)
     act(tab, "m")
     expect(tab.locator("#stale")).to_be_hidden()
+
+
+def test_a_mark_on_one_trace_moves_to_its_conversation_unless_another_disagrees(tab, show):
+    (whole,) = read_logs(ROOT / "tests" / "logs" / "inputs" / "labels" / "turns" / "turns.jsonl")
+    whole = replace(whole, label=None, given={})
+    # As bcc68f4 stored marks on the second and the third trace.
+    keep = "([key, step]) => localStorage.setItem(key, JSON.stringify({step, reason: 'Too many.'}))"
+    show([whole])
+    tab.evaluate(keep, ["whowhen.label.962d54bd6fe3b6b6.9b906ac74f30b9ec", 3])
+    tab.reload()
+    assert exported(tab, "id", "step", "reason") == [(whole.id, 5, "Too many.")]
+    tab.evaluate(keep, ["whowhen.label.a6209b68c8f148e2.fdcf94d15bf02bf7", 5])
+    tab.reload()
+    expect(tab.locator("#stale")).to_be_visible()
+    expect(tab.locator(".is-marked")).to_have_count(0)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from whowhen.errors import InputError, listed
@@ -14,6 +14,10 @@ from whowhen.masking.messages import masked_start
 CONVERT = (
     "Convert it to `messages`, a list of objects with `name` and `content`, "
     "with each tool call and result written out in `content`."
+)
+FETCH_OBSERVATIONS = (
+    "Fetch /api/public/v2/observations?traceId=ID&fields=core,basic,io,metadata instead (before Langfuse 4, "
+    "/api/public/traces/ID)"
 )
 TYPE_KEYS = ("type", "event", "eventtype", "kind")
 _PASS_LOGS = "Pass the messages or the trace that a run wrote."
@@ -37,6 +41,11 @@ def tool_keys(value: Any) -> list[str]:
     """The keys, at any depth, that seem to hold a call or a result."""
     paths = (path for path, leaf in leaves(value) if leaf)
     return list(dict.fromkeys(key for path in paths for key in path if _TOOL_KEY.search(key.lower())))
+
+
+def is_trace_table(keys: Collection[str]) -> bool:
+    """Whether these loose keys are those of Langfuse's traces, which may come without their observations."""
+    return "id" in keys and "timestamp" in keys and ("bookmarked" in keys or "htmlpath" in keys)
 
 
 def printed(value: Any) -> str | None:
@@ -69,6 +78,8 @@ def _guesses(values: Sequence[Any]) -> Iterator[str | None]:
     texts = sum(isinstance(leaf, str) and " " in leaf for leaf in found)
     numbers = sum(isinstance(leaf, int | float) and not isinstance(leaf, bool) for leaf in found)
     inner = [own for value in objects for own in lists_in(value) if isinstance(own.values[0], dict)]
+    if all(map(is_trace_table, entries)):
+        yield f"Langfuse's table of traces, which has no observations. {FETCH_OBSERVATIONS}."
     if most("resourcemetrics"):
         yield "OpenTelemetry metrics. Pass the file that the traces pipeline writes."
     numbered = most("step") and most("id", "runid", "agent", "reason") and not tool_keys(objects)

@@ -26,14 +26,31 @@ function isLabel(run, own) {
     ranking.every((candidate) => hasStep(run, candidate?.step) && Number.isFinite(candidate.probability));
 }
 
+const ownRecord = (run) => (hasOldMarkOnly(run) ? oldMark(run) : stored(labelKey(run)));
+
 // When a person decided on the label that the page was built with. 0 if no file said.
 const builtTime = (run) => Date.parse(run.given.exported) || 0;
 const OPENED = Date.now();
 
+// Marks on the runs that are now parts of this conversation. A step is undefined where it has no sure place.
+function earlierMarks(run) {
+  if (ownRecord(run) !== undefined) return [];
+  return run.earlier.flatMap((part) => {
+    const own = ownRecord(part);
+    if (!own || own.by || stored(changedKey(part)) < builtTime(run)) return [];
+    return [{ ...own, agent: undefined, candidates: [], step: part.places[own.step] ?? undefined }];
+  });
+}
+
+function carriedMark(run) {
+  const marks = earlierMarks(run);
+  return new Set(marks.map((own) => own.step)).size === 1 ? marks.findLast((own) => isLabel(run, own)) : undefined;
+}
+
 /** What this browser holds: a mark, REMOVED, or null. An earlier page may have left a model's label. */
 export function recordOf(run) {
   if (stored(changedKey(run)) < builtTime(run)) return null;
-  const own = hasOldMarkOnly(run) ? oldMark(run) : stored(labelKey(run));
+  const own = ownRecord(run) ?? carriedMark(run);
   return own?.removed ? REMOVED : isLabel(run, own) ? own : null;
 }
 
@@ -70,8 +87,10 @@ export const decisiveStep = (run) => labelOf(run)?.step ?? run.unlabelled.step;
 export const mayBeExported = (run) => Boolean(stored(exportedKey(run)) || builtTime(run)) || isLabel(run, oldMark(run));
 
 export function hasStaleMark(run) {
-  const digest = stored(stepsKey(run));
-  return !markOf(run) && Boolean(digest) && digest !== run.digest;
+  if (earlierMarks(run).length) return !carriedMark(run);
+  const parts = ownRecord(run) === undefined ? run.earlier : [];
+  const digests = [run, ...parts].map((own) => stored(stepsKey(own))).filter(Boolean);
+  return !markOf(run) && digests.some((digest) => ![run, ...run.earlier].some((own) => own.digest === digest));
 }
 
 /** Whether an old mark may have been meant for a run with the same steps and another task. */

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from whowhen.logs.formats.message_formats import Message
 from whowhen.logs.formats.spans.payloads import prompt_of, reply_of
+from whowhen.logs.formats.spans.system_prompts import system_of_call
 from whowhen.logs.formats.spans.tree import Node, enclosing
 
 
@@ -43,6 +44,7 @@ def let_agents_speak(nodes: list[Node], tree: list[Node]) -> None:
             turns = reply_of(span.output, of_agent=True)
             node.reply = _after_tools(node, turns, tools[node]) if tools[node] else turns
             node.prompt, node.late = prompt_of(span.input), True
+            span.system = system_of_call(span.system, node.prompt)
             span.kind = "model" if node.reply else "prompt"
         if node in heard or (span.kind == "model" and node.said):
             heard.add(node.parent)

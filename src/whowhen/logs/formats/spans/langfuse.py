@@ -3,9 +3,11 @@
 import re
 from typing import Any
 
+from whowhen.logs.formats.refusals import FETCH_OBSERVATIONS
 from whowhen.logs.formats.spans import names, openinference, otel
 from whowhen.logs.formats.spans.payloads import messages_in
 from whowhen.logs.formats.spans.span import UNEXPLAINED, Facts, Kind, Span, SpanFormat, ids_of
+from whowhen.logs.formats.spans.system_prompts import system_in, system_text
 from whowhen.logs.formats.values import Fields, decoded, items, loose, pick, word
 
 _KINDS: dict[str, Kind] = {"generation": "model", "tool": "tool", "agent": "agent", "span": "unmarked"}
@@ -51,7 +53,10 @@ def read(fields: Fields) -> Span:
     sent = _as_sent(name, metadata)
     kind, (node, path) = _kind(word(fields, "type").lower(), sent), _graph_place(metadata)
     given, said = _payload(fields.get("input")), _payload(fields.get("output"))
+    system = sent.system
     if kind == "model":
+        system = system or system_in(given) or system_in(fields.get("modelparameters"))
+        system = system or system_text(metadata.get("instructions"))  # where its OpenAI wrappers put them
         given, said = _better(given, sent.input), _better(said, sent.output)
     elif kind == "tool" and sent.output is not None and said in (None, "{}", {}):
         given, said = given or sent.input, sent.output
@@ -59,7 +64,10 @@ def read(fields: Fields) -> Span:
     failed = word(fields, "level").upper() == "ERROR"
     error = word(fields, "statusmessage") or UNEXPLAINED if failed else ""
     own = names.tool_of_span(sent.name if kind == "tool" else name)
-    return openinference.as_event(Span(kind, own, agent, given, said, error, sent.call_id, path=path), name)
+    span = Span(kind, own, agent, given, said, error, sent.call_id, path=path, system=system)
+    span.finish, span.session = sent.finish, word(fields, "sessionid") or sent.session
+    span.renumbers = sent.renumbers
+    return openinference.as_event(span, name)
 
 
 def _score(fields: Fields) -> tuple[str, Any]:
@@ -92,7 +100,6 @@ FORMAT = SpanFormat(
     ),
     read,
     facts,
-    "Downloads from Langfuse's web page can lack `input` and `output`. Fetch "
-    "/api/public/v2/observations?traceId=ID&fields=core,basic,io,metadata instead (before Langfuse 4, "
-    "/api/public/traces/ID), and leave capture_input and capture_output on.",
+    f"Downloads from Langfuse's web page can lack `input` and `output`. {FETCH_OBSERVATIONS}, and leave "
+    "capture_input and capture_output on.",
 )

@@ -4,6 +4,7 @@ from typing import Any
 
 from whowhen.logs.formats.spans import names
 from whowhen.logs.formats.spans.span import KINDS, Facts, Span, SpanFormat
+from whowhen.logs.formats.spans.system_prompts import system_in
 from whowhen.logs.formats.values import Fields, loose, pick, word
 
 _ABOUT_THE_RUN = ("revision_id", "thread_id", "environment", "release", "version")
@@ -28,7 +29,10 @@ def read(fields: Fields) -> Span:
     if run_type == "tool" and loose(given).keys() == {"input"}:
         given = loose(given)["input"]
     kind = KINDS.get(run_type, "other")
-    return Span(kind, name, agent, given, said, error, order=word(fields, "dottedorder"), path=path)
+    system = system_in(loose(fields.get("extra")).get("invocationparams")) if kind == "model" else ""
+    session = word(loose(_metadata(fields)), "threadid", "sessionid", "conversationid")
+    order = word(fields, "dottedorder")
+    return Span(kind, name, agent, given, said, error, order=order, path=path, system=system, session=session)
 
 
 def facts(root: Fields, _: Fields) -> Facts:

@@ -19,7 +19,8 @@ def read(fields: Fields) -> Span:
     given, (node, path) = flat.get("mlflow.spanInputs"), names.graph_place(flat.get("metadata"))
     agent = (kind == "agent" and names.agent_of_span(name, given)) or node
     said, call_id = flat.get("mlflow.spanOutputs"), word(flat, "tool_call_id")
-    return Span(kind, name, agent, given, said, otel.status_error(fields), call_id, path=path)
+    span = Span(kind, name, agent, given, said, otel.status_error(fields), call_id, path=path)
+    return otel.with_details(span, fields, flat)
 
 
 def facts(root: Fields, around: Fields) -> Facts:

@@ -4,17 +4,34 @@ from collections import defaultdict
 from dataclasses import replace
 
 from whowhen.logs.formats.message_formats import role_of
+from whowhen.logs.formats.spans.finish_reasons import finish_in_reply
 from whowhen.logs.formats.spans.payloads import prompt_of, reply_of
+from whowhen.logs.formats.spans.printed import repr_call
+from whowhen.logs.formats.spans.system_prompts import system_in, system_of_call
 from whowhen.logs.formats.spans.tree import Node, enclosing
-from whowhen.logs.formats.values import decoded
+from whowhen.logs.formats.values import decoded, loose
 
 NOTHING = ("", "None")  # some tracers print a reply that has only calls
+
+
+def _read_call(node: Node) -> None:
+    span = node.span
+    node.prompt, node.reply = prompt_of(span.input), reply_of(span.output)
+    for turn in node.reply:
+        if printed := [call for text in turn.texts if (call := repr_call(text))]:
+            turn.texts = [text for text in turn.texts if not repr_call(text)]
+            turn.calls += printed
+            span.renumbers = True
+    response = loose(decoded(span.output))  # the Responses API repeats its instructions there
+    stated = span.system or system_in(span.input) or (system_in(response) if "output" in response else "")
+    span.system = system_of_call(stated, node.prompt)
+    span.finish = span.finish or finish_in_reply(span.output)
 
 
 def read_calls(nodes: list[Node]) -> None:
     for node in nodes:
         if node.span.kind in ("model", "prompt"):
-            node.prompt, node.reply = prompt_of(node.span.input), reply_of(node.span.output)
+            _read_call(node)
 
 
 def _absorb(outer: Node, inner: Node) -> None:
@@ -25,6 +42,8 @@ def _absorb(outer: Node, inner: Node) -> None:
     if len(inner.prompt) > len(outer.prompt):
         outer.prompt = inner.prompt
     outer.agent = outer.agent or inner.agent
+    outer.span.system = inner.span.system or outer.span.system
+    outer.span.finish = outer.span.finish or inner.span.finish
     if not outer.said:
         outer.span.error = outer.span.error or inner.span.error
     inner.span.kind = "other"
@@ -42,6 +61,7 @@ def _unwrap(outer: Node, inner: list[Node]) -> list[Node]:
         _absorb(outer, first)
         return [outer]
     first.prompt, outer.prompt = first.prompt or outer.prompt, []
+    first.span.system, outer.span.system = first.span.system or outer.span.system, ""
     if last.said in NOTHING and not last.span.error:
         last.reply = outer.reply[-1:]
     elif answered and len(outer.reply) == 1 and _words(outer) not in "".join(map(_words, inner)):

@@ -12,6 +12,10 @@ _NO_AGENT = re.compile(
     r"|invoke_agent|predict(_stream)?|(agent|run)\.[0-9a-f-]{36}|beeai-framework-main|iteration-[0-9]+",
     re.IGNORECASE,
 )
+# What instrumentors call an agent whose name they don't know.
+PLACEHOLDER = re.compile(
+    r"(openai |strands |default[ _]|unknown[ _])?agents?|unknown|default|none", re.IGNORECASE
+)
 _AROUND_AGENT = (
     re.compile(r"(?:agent_run|invoke_agent) \[(.+)\]"),
     re.compile(r"invoke_agent (.+)"),

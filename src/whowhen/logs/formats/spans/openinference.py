@@ -4,12 +4,13 @@ import re
 from dataclasses import replace
 
 from whowhen.logs.formats.spans import names, otel
-from whowhen.logs.formats.spans.otlp import attributes_of, has_span_id, indexed_messages
+from whowhen.logs.formats.spans.otlp import attributes_of, has_span_id, indexed_messages, numbered
 from whowhen.logs.formats.spans.span import KINDS, Kind, Span, SpanFormat
 from whowhen.logs.formats.values import Fields, items, loose, word
 from whowhen.logs.run_fields import text_of
 
 _TEAM = re.compile(r"(\w+GroupChat)\.run(_stream)?")
+_NO_CALL = re.compile(r"\._(prepare|validate)_chat_with_tools")  # LlamaIndex marks these as model calls
 _BEEAI_EVENT = re.compile(
     r"chat\.(start|success|finish|error)"
     r"|(?:agent|tool|backend)\.[\w.]+\.(start|success|finish|error|retry|new_token|(?:partial_)?update)-[0-9]+"
@@ -26,6 +27,8 @@ def _kind(fields: Fields, name: str, flat: Fields) -> Kind:
     # LangChain's instrumentor marks whatever has "agent" in its name.
     if kind == "agent" and word(flat, "tool.name") == name:
         return "tool"
+    if _NO_CALL.search(name):
+        return "other"
     # A hand-off is a call, whose result is in the next prompt. ADK's summary repeats its parallel calls.
     return "other" if kind == "tool" and re.match("handoff( to |$)|execute_tool .merged", name) else kind
 
@@ -60,16 +63,20 @@ def attributed(fields: Fields) -> Span:
         agent = f"{team[1]}Manager"
     # OPENINFERENCE_HIDE_OUTPUTS and its kin leave this marker in place of the text.
     flat = {key: value for key, value in flat.items() if value != "__REDACTED__"}
-    return Span(
+    documents = (word(own, "document.content") for own in numbered(flat, "retrieval.documents"))
+    said = indexed_messages(flat, "llm.output_messages") or flat.get("output.value")
+    span = Span(
         kind,
         word(flat, "tool.name") or names.tool_of_span(name),
         agent,
         indexed_messages(flat, "llm.input_messages") or flat.get("input.value"),
-        indexed_messages(flat, "llm.output_messages") or flat.get("output.value"),
+        ("\n\n".join(filter(None, documents)) or None) if said is None else said,
         otel.status_error(fields),
         word(flat, "tool.id", "tool_call.id", "gen_ai.tool.call.id"),
         path=path,
+        renumbers=bool(_NO_CALL.search(name)),
     )
+    return otel.with_details(span, fields, flat)
 
 
 FORMAT = SpanFormat(

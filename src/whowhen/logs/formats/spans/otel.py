@@ -1,11 +1,14 @@
 """OpenTelemetry's GenAI conventions, old and new, and the names that some frameworks use instead."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from whowhen.logs.formats.spans import names
+from whowhen.logs.formats.spans.finish_reasons import finish_in_attributes, finish_in_reply
 from whowhen.logs.formats.spans.otlp import any_value, attributes_of, events_of, has_span_id, indexed_messages
 from whowhen.logs.formats.spans.span import KINDS, UNEXPLAINED, Facts, Kind, Span, SpanFormat
+from whowhen.logs.formats.spans.system_prompts import system_in, system_text
 from whowhen.logs.formats.values import Fields, decoded, items, loose, pick, word
 
 _OPERATIONS: dict[str, Kind] = {
@@ -14,6 +17,7 @@ _OPERATIONS: dict[str, Kind] = {
     **dict.fromkeys(("execute_tool", "ai.toolCall"), "tool"),
     **dict.fromkeys(("invoke_agent", "agent_run"), "agent"),
 }
+_LOOKUPS = ("retrieval", *(f"{verb}_memory" for verb in ("search", "create", "update", "upsert", "delete")))
 _ANY_AGENT = ("gen_ai.output", "genai.output")
 # In turn: the conventions, Google ADK, the Vercel AI SDK, then any-agent and Pydantic AI.
 _PROMPT = ("gen_ai.prompt", "gcp.vertex.agent.llm_request", "ai.prompt.messages", "ai.prompt")
@@ -31,7 +35,10 @@ _KIND = ("traceloop.span.kind", "langfuse.observation.type")
 _INPUT = ("traceloop.entity.input", "langfuse.observation.input")
 _OUTPUT = ("traceloop.entity.output", "langfuse.observation.output")
 _METADATA = ("traceloop.association.properties.", "langfuse.observation.metadata.")
-_HISTORIES = ("put.messages", "gen_ai.prompt", "gen_ai.completion")
+_HISTORIES = ("put.messages", "gen_ai.prompt", "gen_ai.completion", "gen_ai.system_instructions")
+_SYSTEM = ("gen_ai.system_instructions", "gen_ai.request.instructions", "system_prompt")
+_REQUESTS = (*_PROMPT, *_INPUT, "input.value", "llm.invocation_parameters")
+_SESSION = ("gen_ai.conversation.id", "session.id", "langfuse.session.id", "gcp.vertex.agent.session_id")
 _ABOUT_THE_RUN = (
     "service.name",
     "service.version",
@@ -42,6 +49,8 @@ _ABOUT_THE_RUN = (
     "langfuse.release",
     "langfuse.environment",
 )
+# What Google ADK writes for a message's text that it does not record, and for a failed tool's result.
+_ELIDED, _NO_RESULT = "<elided>", "<not specified>"
 LIMIT_CURE = "If only long histories lack it, raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT."
 
 
@@ -74,9 +83,12 @@ def _event_messages(fields: Fields, flat: Fields) -> tuple[list[Fields], list[Fi
         bodies.append((body or loose(about), about | event))
     for body, event in bodies:
         name = word(event, "eventname", "name", "event.name") or word(body, "event.name")
+        if body.get("content") == _ELIDED:
+            continue
         if name == "gen_ai.choice":
             said = decoded(pick(body, "message", "content"))
-            reply.append({"role": "assistant", "content": None} | (loose(said) or {"content": said}))
+            opening = {"role": "assistant", "content": None, "finishreason": body.get("finishreason")}
+            reply.append(opening | (loose(said) or {"content": said}))
         elif role := re.fullmatch(r"gen_ai\.(\w+)\.message", name):
             message = {"role": role[1], "toolcallid": body.get("id")} | body
             prompt.append(message | {"content": _parts(body.get("content"))})
@@ -105,7 +117,8 @@ def _tool(name: str, flat: Fields, said: Any) -> tuple[str, Any, Any]:
     result = pick(flat, *_RESULT, *_OUTPUT)
     if loose(own := decoded(result)).keys() == {"output", "kwargs"}:  # from OpenLLMetry's callback
         result = loose(own)["output"]
-    if result is None and (response := decoded(flat.get("gcp.vertex.agent.tool_response"))):
+    response = decoded(flat.get("gcp.vertex.agent.tool_response"))
+    if result is None and response and response not in (_NO_RESULT, {"result": _NO_RESULT}):
         result = [{"function_response": {"name": tool, "response": response}}]
     given = pick(flat, *_ARGUMENTS, *_INPUT)
     return tool or names.tool_of_span(name), given, _sole_content(said) if result is None else result
@@ -133,9 +146,46 @@ def _agent(name: str, kind: Kind, flat: Fields) -> str:
     )
 
 
+def _evaluations(fields: Fields, flat: Fields) -> tuple[tuple[str, Any], ...]:
+    """Read the `gen_ai.evaluation.result` events, which some write as spans of their own."""
+    return tuple(
+        (name, pick(about, "gen_ai.evaluation.score.label", "gen_ai.evaluation.score.value"))
+        for about in (flat, *map(attributes_of, events_of(fields)))
+        if (name := word(about, "gen_ai.evaluation.name"))
+    )
+
+
+def with_details(span: Span, fields: Fields, flat: Fields) -> Span:
+    """Add what a span may say beside its text, whichever convention it follows."""
+    system, finish = system_text(pick(flat, *_SYSTEM)), ""
+    if span.kind == "model":
+        requests = (flat[key] for key in _REQUESTS if key in flat and flat[key] is not span.input)
+        system = system or next(filter(None, map(system_in, requests)), "")
+        finish = finish_in_attributes(flat) or finish_in_reply(flat.get("output.value"))
+    session, evaluations = word(flat, *_SESSION), _evaluations(fields, flat)
+    return replace(span, system=system, finish=finish, session=session, evaluations=evaluations)
+
+
+def _lookup(operation: str, flat: Fields, agent: str, error: str) -> Span:
+    """Read a retrieval, or a use of memory, as a tool. Without any text it would be an empty step."""
+    asked = pick(flat, "gen_ai.retrieval.query.text", "gen_ai.memory.query.text", "gen_ai.memory.record.id")
+    found = pick(flat, "gen_ai.retrieval.documents", "gen_ai.memory.records")
+    if not asked and found is None and not error:
+        return Span("other", operation, agent, None, None)
+    return Span("tool", operation, agent, asked, found, error, renumbers=True)
+
+
 def read(fields: Fields) -> Span:
-    flat, name = attributes_of(fields), word(fields, "name")
+    flat = attributes_of(fields)
     prompt, reply = _event_messages(fields, flat)
+    span = with_details(_span(fields, flat, prompt, reply), fields, flat)
+    bodies = (loose(any_value(event.get("body"))) for event in events_of(fields) if not prompt)
+    span.renumbers |= any(body.get("content") == _ELIDED for body in bodies)
+    return span
+
+
+def _span(fields: Fields, flat: Fields, prompt: list[Fields], reply: list[Fields]) -> Span:
+    name = word(fields, "name")
     given = flat.get("gen_ai.input.messages") or indexed_messages(flat, "gen_ai.prompt") or prompt
     said = flat.get("gen_ai.output.messages") or indexed_messages(flat, "gen_ai.completion") or reply
     said = said or _own_reply(flat)
@@ -145,6 +195,8 @@ def read(fields: Fields) -> Span:
     )
     stated = _agent(name, kind, flat)
     agent = (node if stated == "LangGraph" else stated) or node
+    if (operation := word(flat, "gen_ai.operation.name")) in _LOOKUPS and kind == "other":
+        return replace(_lookup(operation, flat, agent, error), path=path)
     if kind != "tool":
         given, said = given or pick(flat, *_PROMPT, *_INPUT), said or pick(flat, *_OUTPUT)
         return Span(kind, name, agent, given, said, error, path=path)

@@ -22,6 +22,10 @@ _WHOLE = (
     "metadata",
     "input.messages",
     "output.messages",
+    "system_instructions",
+    "gen_ai.retrieval.documents",
+    "gen_ai.memory.records",
+    "invocation_parameters",
     "spanInputs",
     "spanOutputs",
 )

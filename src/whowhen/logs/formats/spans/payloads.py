@@ -44,6 +44,8 @@ def _fields(value: Any) -> Fields:
     if "parts" in (content := loose(fields.get("content"))):
         return {"role": "model"} | content
     role = word(fields, "role").lower()
+    if role and "content" not in fields and (blocks := items(fields.get("blocks"))):  # LlamaIndex's
+        fields["content"] = [{"type": own.get("blocktype")} | own for own in map(loose, blocks)]
     if role == "tool":
         # Koog writes calls as the JSON text of a tool's message.
         calls = items(decoded(fields.get("content")))
@@ -82,6 +84,8 @@ def messages_in(value: Any) -> list[Message]:
     if alternatives := items(pick(fields, "generations", "choices", "candidates")):
         first = (items(alternatives[0]) or alternatives)[0]
         return messages_in(first) or [Message("assistant", texts=[text_of(loose(first).get("text"))])]
+    if {"text", "additionalkwargs"} <= fields.keys():  # LlamaIndex's completion
+        return [Message("assistant", texts=[text_of(fields["text"])])]
     if "content" in fields and fields.keys() & {"finishreason", "stopreason", "toolcalls"}:
         return chat(fields | {"role": "assistant"}).split()
     return next((found for key in _AROUND_MESSAGES if (found := messages_in(fields.get(key)))), [])

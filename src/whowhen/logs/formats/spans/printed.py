@@ -3,12 +3,18 @@
 import ast
 import re
 import warnings
+from typing import cast
 
+from whowhen.logs.formats.message_formats import Call
 from whowhen.logs.formats.values import Fields
+from whowhen.logs.run_fields import text_of
 
 _ROLE_LINE = re.compile(r"^(system|developer|user|human|assistant|ai|tool): ", re.MULTILINE | re.IGNORECASE)
 _STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _REPR = re.compile(rf"(?:\w*Message\(|id='[\w-]*' )?role='(\w+)',? content=({_STRING}|None)")
+_REPR_CALL = re.compile(
+    rf"ResponseFunctionToolCall\(arguments=({_STRING}), call_id='([\w-]+)', name='([\w.-]+)'"
+)
 _CALL_ID = re.compile(r"\btool_call_id='([\w-]+)'")
 
 
@@ -25,14 +31,23 @@ def flat_messages(text: str) -> list[Fields]:
     ]
 
 
+def _literal(text: str) -> str | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return cast(str | None, ast.literal_eval(text))
+    except (SyntaxError, ValueError):
+        return text[1:-1]
+
+
+def repr_call(text: str) -> Call | None:
+    """From the `repr` of a call, as OpenTelemetry's instrumentor records those of OpenAI's Agents SDK."""
+    match = _REPR_CALL.match(text)
+    return Call(match[2], match[3], text_of(_literal(match[1]))) if match else None
+
+
 def repr_message(text: str) -> Fields:
     """From the `repr` of a message, as Agno's are recorded. Only its string literal is parsed."""
     if not (match := _REPR.match(text)):
         return {}
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            content = ast.literal_eval(match[2])
-    except (SyntaxError, ValueError):
-        content = match[2][1:-1]
     call = _CALL_ID.search(text, match.end())
-    return {"role": match[1], "content": content, "toolcallid": call and call[1]}
+    return {"role": match[1], "content": _literal(match[2]), "toolcallid": call and call[1]}

@@ -34,6 +34,11 @@ class Span:
     call_id: str = ""
     order: str = ""  # outranks the time
     path: tuple[str, ...] = ()  # the graph nodes that it ran in, outermost first
+    system: str = ""  # its system prompt, where that is not among its input's messages
+    finish: str = ""  # a note for its reply, if that was cut short
+    session: str = ""  # the id of its conversation
+    evaluations: tuple[tuple[str, Any], ...] = ()  # each one's name, and its label or else its score
+    renumbers: bool = False  # release bcc68f4 read it otherwise, so it numbered the later steps otherwise
 
 
 @dataclass

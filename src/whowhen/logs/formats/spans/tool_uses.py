@@ -1,5 +1,6 @@
 """Each use of a tool once, with its result from wherever the trace holds it."""
 
+import re
 from collections import defaultdict, deque
 
 from whowhen.logs.formats.message_formats import Result, role_of
@@ -25,14 +26,21 @@ def mark_tools(nodes: list[Node]) -> None:
             node.span.kind = "tool"
 
 
+def _method(name: str) -> str:
+    """LlamaIndex traces `X.retrieve`, and inside it `X._retrieve`. Each has a twin that starts with `a`."""
+    return re.sub(r"\._?a?", ".", name)
+
+
 def single_uses(nodes: list[Node], tree: list[Node]) -> None:
     """Two tracers record one use inside each other, or at once under one id."""
     around = enclosing(tree)
     for node in reversed(tree):
         outer, span = around[node], node.span
-        if not outer or not outer.span.kind == span.kind == "tool" or outer.span.name != span.name:
+        if not outer or not outer.span.kind == span.kind == "tool":
             continue
-        if not span.call_id or outer.span.call_id in ("", span.call_id):
+        same_call = not span.call_id or outer.span.call_id in ("", span.call_id)
+        if same_call and _method(outer.span.name) == _method(span.name):
+            span.renumbers |= outer.span.name != span.name
             _absorb(outer, node)
     latest: dict[tuple[str, str], Node] = {}
     for node in nodes:

@@ -55,6 +55,17 @@ def crash_of(last: Node, tree: list[Node]) -> str:
     return error.partition("Traceback (most recent call last)")[0].strip() or error
 
 
+def evaluations_of(last: Node, nodes: list[Node]) -> list[tuple[str, Any]]:
+    """Return the evaluations of the whole run, or of its last reply. Any other judges one step."""
+    around = set(last.lineage())
+    return [
+        evaluation
+        for node in nodes
+        if node in around or (node.span.kind == "other" and node.start >= last.end)
+        for evaluation in node.span.evaluations
+    ]
+
+
 def outcome_of(scores: list[tuple[str, Any]]) -> bool | None:
     """A number called correctness is on a scale that the trace doesn't state."""
     return overall(

@@ -2,18 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from whowhen.errors import listed
+from whowhen.logs.episodes import Episode
 from whowhen.logs.formats.message_formats import Message
 from whowhen.logs.formats.messages import require_few
-from whowhen.logs.formats.spans import agent_turns, missing_replies, model_calls, tool_uses
+from whowhen.logs.formats.spans import agent_turns, dialogues, missing_replies, model_calls, tool_uses
 from whowhen.logs.formats.spans.payloads import is_cut
 from whowhen.logs.formats.spans.span import Facts
-from whowhen.logs.formats.spans.trace_facts import crash_of, outcome_of, request_in, task_of
+from whowhen.logs.formats.spans.system_prompts import instructions_of
+from whowhen.logs.formats.spans.trace_facts import crash_of, evaluations_of, outcome_of, request_in, task_of
 from whowhen.logs.formats.spans.transcript import Transcript
 from whowhen.logs.formats.spans.tree import Node
+from whowhen.logs.formats.values import word
 from whowhen.logs.run_fields import Remarks, Run
+from whowhen.records import Step
 
 _Event = tuple[Callable[[Transcript, Node], None], Node]
 
@@ -43,9 +48,32 @@ def _without_templates(models: list[Node]) -> None:
     """A group chat's manager picks speakers by a prompt of its own, which quotes the whole chat."""
     picks = [node for node in models if node.agent.endswith("GroupChatManager")]
     for node in picks:
-        node.prompt = []
+        node.prompt, node.span.system = [], ""
     if picks and picks[0] is models[0]:
         picks[0].prompt = next((node.prompt for node in models if node.prompt), [])
+
+
+def _system_prompts(nodes: list[Node], steps: tuple[Step, ...]) -> tuple[tuple[str, str], ...]:
+    """Pair each system prompt with its agent. An agent's own span counts where its calls show none."""
+    speakers = {step.source: step.agent for step in steps if step.kind == "agent"}
+    stated = [
+        (node, speakers.get(node.id) or node.agent or "assistant") for node in nodes if node.span.system
+    ]
+    told = {agent for node, agent in stated if node.span.kind in ("model", "prompt")}
+    pairs = (
+        (agent, node.span.system)
+        for node, agent in stated
+        if node.span.kind in ("model", "prompt") or (node.span.kind == "agent" and agent not in told)
+    )
+    return tuple(dict.fromkeys(pairs))
+
+
+def _first_renumbered(nodes: list[Node], steps: tuple[Step, ...]) -> int | None:
+    """Return the first step that a label from an earlier release may know by another number."""
+    if not (changed := next((node for node in nodes if node.span.renumbers), None)):
+        return None
+    later = {node.id for node in nodes if node.end > changed.start or node.start >= changed.start}
+    return next((number for number, step in enumerate(steps) if step.source in later), None)
 
 
 def run_of_trace(
@@ -60,7 +88,7 @@ def run_of_trace(
     missing_replies.recover_replies(nodes, tree)
     agent_turns.let_agents_speak(nodes, tree)
     models = [node.asker or node for node in nodes if node.asker or node.span.kind == "model"]
-    if not any(node.said or (node.prompt and node.span.error) for node in models):
+    if not any(node.said or (node.prompt and (node.span.error or node.span.finish)) for node in models):
         return None
     events = _events(nodes, tree)
     asking = [node for add, node in events if add is Transcript.add_prompt] or [events[0][1]]
@@ -87,6 +115,19 @@ def run_of_trace(
         )
     first = transcript.conversation.first_request()
     ongoing = request_in(opening.prompt)
+    last_reply = next(node for add, node in reversed(events) if add is Transcript.add_reply)
+    evaluations = evaluations_of(last_reply, nodes)
+    verdict = outcome_of([*facts.scores, *evaluations])
+    prompts, started = _system_prompts(nodes, steps), next((node.start for node in nodes if node.start), None)
+    sessions = [word(facts.meta, "session_id", "mlflow.trace.session"), *(node.span.session for node in tree)]
+    episode = Episode(
+        start=started or Decimal(0),
+        session=next(filter(None, sessions), ""),
+        histories=dialogues.histories(asking, transcript.repeated),
+        ends=dialogues.ends(models),
+        prompts=prompts,
+        verdict=verdict,
+    )
     return Run(
         wrapper,
         steps,
@@ -94,7 +135,10 @@ def run_of_trace(
         task or (ongoing if ongoing.startswith(first) else first),
         facts.id,
         error=crash_of(events[-1][1], tree),
-        succeeded=outcome_of(facts.scores),
-        started=next((node.start for node in nodes if node.start), None),
-        meta=facts.meta,
+        instructions=instructions_of(prompts),
+        succeeded=verdict,
+        started=started,
+        meta=facts.meta | {f"gen_ai.evaluation.{name}": value for name, value in evaluations},
+        moved=_first_renumbered(nodes, steps),
+        episode=episode,
     )

@@ -1,9 +1,11 @@
 """A file's spans, gathered into traces."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from whowhen.errors import InputError, listed
+from whowhen.logs.formats.spans import gaps
 from whowhen.logs.formats.spans.span import SpanFormat, ids_of, times_of
 from whowhen.logs.formats.spans.span_formats import SPAN_FORMATS, span_format_of
 from whowhen.logs.formats.spans.trace_run import run_of_trace
@@ -22,6 +24,8 @@ class Traces:
         self._spans: dict[str, dict[str, Fields]] = defaultdict(dict)  # by trace and id
         self._wrappers: dict[str, Any] = {}
         self._trace_of: dict[str, str] = {}
+        self._pages: dict[str, set[bool]] = defaultdict(set)  # of a trace: whether each has a next page
+        self._exchanged = False  # spans with another file
 
     def __bool__(self) -> bool:
         return bool(self._spans)
@@ -41,6 +45,7 @@ class Traces:
             merged["parentspanid"] = parent or above[1]
         if wrapper:
             self._wrappers.setdefault(trace, wrapper)
+            self._pages[trace].add(gaps.has_next_page(wrapper))
         for child in items(pick(fields, *_CHILDREN)):
             if isinstance(child, dict):
                 self.add(loose(child), place, wrapper, (trace, own))
@@ -56,6 +61,8 @@ class Traces:
 
     def move(self, trace: str, to: "Traces") -> None:
         """Hand a trace's spans over, to be joined with those from another file."""
+        self._exchanged = True
+        to._pages[trace] |= self._pages.pop(trace, set())
         for span in self._spans.pop(trace, {}).values():
             flat = {key: item for key, item in span.items() if key not in _CHILDREN}
             to.add(flat, trace, self._wrappers.get(trace), (trace, ""))
@@ -71,8 +78,18 @@ class Traces:
             node.parent = nodes.get(ids_of(spans[own])[2])
         return list(nodes.values())
 
+    def _gaps(self, trace: str) -> Iterator[str]:
+        spans = self._spans[trace]
+        has_orphan = any(ids_of(span)[2] not in spans for span in spans.values() if ids_of(span)[2])
+        if self._pages[trace] == {True} and has_orphan:
+            yield f"some of its spans are on a later page, so steps may be missing. {gaps.NEXT_PAGES}"
+        if gaps.is_partial(self._wrappers.get(trace)):
+            yield gaps.PARTIAL
+        if gaps.is_cut_by_tempo(list(spans.values())):
+            yield gaps.CUT_BY_TEMPO
+
     def runs(self, file: str, remarks: Remarks) -> list[Run]:
-        runs, empty, cure = [], [], ""
+        runs, empty, cure, explained = [], [], "", self._exchanged
         for trace, spans in self._spans.items():
             nodes, wrapper = self._nodes(spans), self._wrappers.get(trace, {})
             tree = grown(nodes)
@@ -81,6 +98,9 @@ class Traces:
             facts = self._format(root).facts(root, loose(wrapper))
             facts.id = facts.id or trace
             place = f"{file}, trace {facts.id}" if facts.id else file
+            for gap in self._gaps(trace):
+                remarks.notes.append(f"{place}: {gap}")
+                explained = True
             if run := run_of_trace(nodes, tree, facts, wrapper, place, own_cure, remarks):
                 runs.append((nodes[0].start, run))
             # Making an agent is traced apart from its runs.
@@ -89,6 +109,10 @@ class Traces:
             ):
                 empty.append(facts.id or "without an id")
                 cure = own_cure if model or not cure else cure
+        if set().union(*self._pages.values()) == {True} and not explained:
+            remarks.notes.append(
+                f"{file}: lacks its last page, so runs or steps may be missing. {gaps.NEXT_PAGES}"
+            )
         if empty:
             cure = f"Leave out --format, if it is not the file's. {cure}" if self._forced else cure
             problem = f"{file}, trace {listed(empty)}: holds no text that a model wrote"

@@ -18,6 +18,7 @@ class Transcript:
     def __init__(self) -> None:
         self.conversation = Conversation()
         self.silent: list[str] = []
+        self.repeated = 0  # how many steps are the first prompt's history, up to its last reply
         self._opened = False
         self._prefixes: dict[tuple[int, str, str], int] = {}  # a trie of the histories so far
         self._said: set[str] = set()
@@ -68,6 +69,8 @@ class Transcript:
         for message in self._news(node):
             if message.content:
                 self._add(message, node)
+                if role_of(message) == "assistant":
+                    self.repeated = len(self.conversation.steps)
         self._opened = True
 
     def add_reply(self, node: Node) -> None:
@@ -76,8 +79,10 @@ class Transcript:
             turns.append(Message("assistant"))
         if node.span.error:
             turns[-1] = replace(turns[-1], texts=[*turns[-1].texts, f"{ERROR_MARK} {node.span.error}"])
-        elif not node.reply:
+        elif not node.reply and not node.span.finish:
             self.silent.append(node.id)
+        if node.span.finish and not turns[-1].results:
+            turns[-1] = replace(turns[-1], note=node.span.finish)
         self._calls = node.calls
         for turn in turns:
             self._said.add(turn.content.strip())

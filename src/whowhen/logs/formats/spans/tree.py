@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from whowhen.logs.formats.message_formats import Call, Message, Result
-from whowhen.logs.formats.spans.names import agent_named
+from whowhen.logs.formats.spans.names import PLACEHOLDER, agent_named
 from whowhen.logs.formats.spans.span import Span
 from whowhen.logs.formats.values import decoded, loose, word
 
 # LangGraph raises these to pause or to hand over.
 _CONTROL_FLOW = re.compile(r"[\w.]{0,40}?(ParentCommand|GraphInterrupt|NodeInterrupt)\b|Command\(")
+_MOST_RUNNING = 100  # tools at once, so that the search for a sub-agent's tool stays quick
 _SPEAKING_NODE = re.compile(r"assistant|chat_?(bot|node)?|llm_call|generate|respond", re.IGNORECASE)
 
 
@@ -76,11 +77,40 @@ def _name_agents(tree: list[Node]) -> None:
             own = ""
         if not own and path and node in graphs:  # a named graph that runs inside a tool or a nameless node
             own = agent_named(node.span.name)
+        if node.span.kind != "agent" and not path and PLACEHOLDER.fullmatch(own):
+            own = (node.parent and node.parent.agent) or own
         if own in ("", "Agent"):
             own = delegates.get(node.parent) or own
         if node.span.kind == "tool" and node.span.name.lower() in ("task", "agent"):
             delegates[node] = word(loose(decoded(node.span.input)), "subagenttype")
         node.agent = own or (node.parent.agent if node.parent else "") or outer
+
+
+def _ran_inside(node: Node, tool: Node) -> bool:
+    """Whether a span beside a tool, or beside one of the tool's ancestors, ran only in the tool's time."""
+    inside = node.end <= tool.end and node.end - node.start < tool.end - tool.start
+    return inside and (not node.parent or node.parent in tool.lineage()[:-1])
+
+
+def _adopt_sub_agents(nodes: list[Node], tree: list[Node]) -> None:
+    """Some tracers put an agent that a tool ran beside the tool. Its time shows where it belongs."""
+    agents: dict[Node | None, str] = {}  # of each span that is an agent's, or holds one
+    for node in reversed(tree):
+        if node.span.kind == "agent" and node.agent:
+            agents[node] = node.agent
+        if node in agents and node.span.kind != "tool":
+            agents.setdefault(node.parent, agents[node])
+    running: list[Node] = []
+    for node in sorted(nodes, key=lambda node: (node.start, -node.end)):
+        if node.span.kind == "tool":
+            if not node.span.name.startswith(("transfer_", "handoff")):
+                running.append(node)
+        elif node in agents:
+            running = [tool for tool in running[-_MOST_RUNNING:] if tool.end > node.start]
+            hosts = [tool for tool in running if tool.agent != agents[node] and _ran_inside(node, tool)]
+            if hosts:
+                node.parent = min(hosts, key=lambda tool: tool.end)
+                node.span.renumbers = True
 
 
 def grown(nodes: list[Node]) -> list[Node]:
@@ -90,6 +120,8 @@ def grown(nodes: list[Node]) -> list[Node]:
         nodes.sort(key=lambda node: node.span.order)
     tree = _parents_first(nodes)
     _name_agents(tree)
+    _adopt_sub_agents(nodes, tree)
+    tree = _parents_first(nodes)
     for node in tree:
         if _CONTROL_FLOW.match(node.span.error):
             node.span.error = ""
