@@ -1,4 +1,4 @@
-"""Claude Code's notifications, and Gemini CLI's error reports."""
+"""Forms of coding agents' logs in which text or a failure is easily lost."""
 
 import json
 from pathlib import Path
@@ -78,3 +78,39 @@ def test_a_report_may_end_in_results_and_hold_the_system_prompt(tmp_path):
     }
     row = shown(saved(tmp_path, [report]))
     assert (row["steps"], row["instructions"]) == (shown(REPORT)["steps"][:5], "Code.")
+
+
+def test_codex_results_in_their_rarer_forms(tmp_path):
+    header = "Command: bash -lc 'a\nExit code: 0'\nChunk ID: 1\nProcess exited with code 2\nOutput:\n"
+    refusal = {"type": "mcp_tool_call_end", "call_id": "2", "result": {"Ok": {"isError": True}}}
+    lines = [
+        ("world_state", {"state": {"agents_md": {"text": "Be brief."}}}),
+        ("response_item", {"type": "message", "role": "user", "content": "Paint."}),
+        ("event_msg", refusal),
+    ]
+    for number, output in enumerate([{"type": "input_text", "text": "Yes."}, f"{header}No.", "No."]):
+        lines.append(("response_item", {"type": "function_call", "call_id": str(number), "name": "look"}))
+        lines.append(
+            ("response_item", {"type": "function_call_output", "call_id": str(number), "output": output})
+        )
+    row = shown(saved(tmp_path, [{"type": kind, "payload": payload} for kind, payload in lines]))
+    assert [step["content"] for step in row["steps"][2::2]] == [
+        "Yes.",
+        "[error] Exit code 2\nNo.",
+        "[error] No.",
+    ]
+    assert row["instructions"] == "Be brief."
+
+
+def test_a_return_code_in_a_tools_message_is_a_failure(tmp_path):
+    turns = {"user": "Paint.", "assistant": "```bash\npaint\n```", "tool": "<returncode>1</returncode>"}
+    messages = [{"role": role, "content": text} for role, text in turns.items()]
+    steps = shown(saved(tmp_path, [{"messages": messages}]))["steps"]
+    assert [step["failed"] for step in steps] == [False, False, True]
+
+
+def test_swe_agents_task_is_found_without_its_history(tmp_path):
+    query = [{"role": "user", "content": "A demo.", "is_demo": True}, {"role": "user", "content": "Paint."}]
+    step = {"action": "ls", "observation": "tin", "response": "Look.", "messages": query}
+    row = shown(saved(tmp_path, [{"trajectory": [step]}]))
+    assert (row["task"], len(row["steps"])) == ("Paint.", 2)

@@ -110,6 +110,20 @@ def test_reports_and_patches_are_no_runs(tmp_path, caplog):
     whowhen("show", tmp_path / "tests.json").refused("a report of tests")
 
 
+@pytest.mark.parametrize(
+    ("name", "prompts"),
+    [
+        ("logs.json", [{"sessionId": "s", "messageId": 0, "type": "user", "message": "Paint."}]),
+        ("history.jsonl", {"display": "Paint.", "pastedContents": {}, "project": "/a"}),
+        ("history.jsonl", {"session_id": "s", "ts": 1, "text": "Paint."}),
+    ],
+)
+def test_a_list_of_typed_prompts_costs_a_folder_nothing(tmp_path, name, prompts):
+    shutil.copytree(HERE / "produced/gemini-cli/chats", tmp_path / "chats")
+    whowhen("show", saved(tmp_path, [prompts], name)).refused("only the prompts")
+    assert len(read_logs(tmp_path)) == 1
+
+
 @pytest.mark.parametrize("finished", [True, False])
 def test_each_of_swe_agents_attempts_is_read_once(tmp_path, finished):
     first = example("swe-agent.traj")
@@ -175,7 +189,8 @@ def test_the_failures_that_harbor_records_are_flagged(tmp_path):
         use(2) | {"extra": {"tool_metadata": {"exit_code": 1}}},
         use(3) | {"extra": {"tool_call_details": {"c_3": {"metadata": {"exit_code": 2}}}}},
         use(4, "Chunk ID: 1\nProcess exited with code 1\nOutput:\nNo."),
+        use(6, "<returncode>1</returncode>"),
         use(5, "Chunk ID: 1\nProcess exited with code 0\nOutput:\nProcess exited with code 1"),
     ]
     results = atif(tmp_path, steps).steps[2::2]
-    assert ([step.failed for step in results], results[0].content) == ([True] * 4 + [False], "[error] No.")
+    assert ([step.failed for step in results], results[0].content) == ([True] * 5 + [False], "[error] No.")

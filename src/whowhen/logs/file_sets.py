@@ -10,10 +10,11 @@ from pathlib import Path
 
 from whowhen.errors import InputError
 from whowhen.logs.formats.coding.swe_agent import ONLY_CHOSEN
+from whowhen.logs.formats.message_formats import SPEAKER_KEYS
 from whowhen.logs.formats.producer import Events, Placed
 from whowhen.logs.formats.runs import PRODUCERS
 from whowhen.logs.formats.spans.traces import Traces
-from whowhen.logs.formats.values import loose
+from whowhen.logs.formats.values import items, loose, word
 from whowhen.logs.in_memory import PLACE, InMemory
 from whowhen.logs.labels import Found
 from whowhen.logs.log_files import STDIN_PLACE, NotLogsError, documents_in, logs_in, natural, stem
@@ -24,6 +25,12 @@ _SAMPLE = 200  # of a file's entries, to tell whether it is what its name sugges
 # What harnesses, SWE-bench and Claude Code keep beside their runs.
 _SIDECARS = re.compile(
     r"(results?|config|lock|reward|manifest|metadata|sessions-index|(\w+[._])?(report|preds|swebench))\.jsonl?"
+)
+# Of Gemini CLI's logs.json, and of Claude Code's and Codex's history.jsonl.
+_PROMPT_LISTS = (
+    {"sessionid", "messageid", "type", "message"},
+    {"display", "pastedcontents"},
+    {"sessionid", "ts", "text"},
 )
 _ATTEMPT = re.compile(r"attempt_\d+")
 
@@ -70,10 +77,22 @@ class LogFile:
         return f"{self.error} It was passed over." if self.doubtful else None
 
 
-def _require_no_report(documents: Sequence[Placed], place: str) -> None:
-    """A report of tests in CTRF, under any name, would otherwise read as a run whose agents are the tests."""
-    if documents and {"tool", "tests"} <= loose(loose(documents[0][0]).get("results")).keys():
+def _refuse_lookalikes(documents: Sequence[Placed], place: str) -> None:
+    """Files that lie beside runs, and could be taken for one."""
+    first = documents[0][0] if documents else None
+    fields = loose(next(iter(items(first)), first))
+    if {"tool", "tests"} <= loose(fields.get("results")).keys():  # CTRF
         raise _NoTurnsError(f"{place}: a report of tests, not a log. Pass the agent's own log.")
+    if any(keys <= fields.keys() for keys in _PROMPT_LISTS) and _only_prompts(documents):
+        raise _NoTurnsError(
+            f"{place}: lists only the prompts that were typed. Pass the sessions, which Gemini CLI keeps in "
+            "chats/, Claude Code in projects/ and Codex in sessions/."
+        )
+
+
+def _only_prompts(documents: Sequence[Placed]) -> bool:
+    entries = (loose(entry) for value, _ in documents for entry in items(value) or [value])
+    return all(word(own, *SPEAKER_KEYS, "name", "role", "type") in ("", "user") for own in entries)
 
 
 def _drop_repeated_attempts(files: Sequence[LogFile]) -> None:
@@ -174,7 +193,7 @@ def read_files(files: Sequence[LogFile], remarks: Remarks) -> None:
         with file.reading(remarks) as own:
             place = PLACE if file.held else str(file.path or STDIN_PLACE)
             documents = file.held.documents() if file.held else documents_in(file.path, own, file.piped)
-            _require_no_report(documents, place)
+            _refuse_lookalikes(documents, place)
             if any(value not in ([], {}, None) for value, _ in documents) or not file.in_folder:
                 file.found = logs_in(documents, place, file.name, file.path, file.options, own, join)
             if not file.found and not file.joined:

@@ -9,6 +9,7 @@ from typing import Any
 from whowhen.errors import InputError, listed
 from whowhen.logs.formats.coding.codex_items import reports_bad_exit
 from whowhen.logs.formats.coding.prompts import context_of, rules_in, typed
+from whowhen.logs.formats.coding.swe_agent import return_code
 from whowhen.logs.formats.coding.turns import (
     answered,
     asked,
@@ -63,7 +64,12 @@ def _failed(result: Fields, text: str) -> bool:
     """The format has no flag, so converters put one under `extra`."""
     own = result["extra"] | result
     is_flagged = is_true(pick(own, "iserror", "toolresultiserror"))
-    return is_flagged or is_bad_exit(pick(own, "exitcode", "returncode")) or reports_bad_exit(text)
+    code = word(own, "exitcode", "returncode")
+    if not code and text.startswith(
+        ("<returncode>", '{\n  "returncode"', '{"returncode"')
+    ):  # mini-swe-agent's
+        code = return_code({}, text)
+    return is_flagged or is_bad_exit(code) or reports_bad_exit(text)
 
 
 def _result_text(result: Fields) -> str:

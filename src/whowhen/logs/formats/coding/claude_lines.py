@@ -103,7 +103,8 @@ def reply(fields: Fields) -> list[Message]:
 
 def _notification(text: str) -> Message:
     """What a background command, a monitor or a sub-agent reported."""
-    pieces, end = [], text.index("<task-notification>")
+    pieces: list[str] = []
+    end = text.index("<task-notification>")
     for part in _NOTIFICATION_PART.finditer(text, end):
         pieces += [text[end : part.start()], part["text"] or ""]
         end = part.end()

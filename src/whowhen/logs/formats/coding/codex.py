@@ -20,7 +20,7 @@ from whowhen.logs.formats.coding.turns import (
     text_in,
 )
 from whowhen.logs.formats.producer import Events, Objects, Placed
-from whowhen.logs.formats.values import Fields, decoded, items, loose, word
+from whowhen.logs.formats.values import Fields, decoded, is_true, items, loose, word
 from whowhen.logs.run_facts import error_text
 from whowhen.logs.run_fields import Remarks, Run
 
@@ -50,7 +50,9 @@ class _Rollout:
     def _event(self, event: Fields, source: str, time: str) -> None:
         """Most events repeat an item. These say what no item does."""
         kind, about = word(event, "type"), loose(event.get("item")) or event
-        if word(about, "status") in ("failed", "declined") or "err" in loose(about.get("result")):
+        result = loose(about.get("result"))
+        is_refused = "err" in result or is_true(loose(result.get("ok")).get("iserror"))
+        if word(about, "status") in ("failed", "declined") or is_refused or about.get("success") is False:
             self._failed.add(word(about, "callid", "id"))
         self._rewound |= kind == "thread_rolled_back"
         if kind == "turn_aborted" and word(event, "reason") in ("", "interrupted"):
@@ -88,6 +90,8 @@ class _Rollout:
             self._event(payload, source, time)
         elif kind == "compacted":
             self.thread.add([notice(word(payload, "message"), "summary")], source, time)
+        elif kind == "world_state" and not any(self.thread.rules):
+            self.thread.rules.append(word(loose(loose(payload.get("state")).get("agentsmd")), "text"))
         elif kind == "turn_context":
             self.model = self.model or word(payload, "model")
             self.thread.rules += [word(payload, "userinstructions"), word(payload, "developerinstructions")]

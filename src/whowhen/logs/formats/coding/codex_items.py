@@ -12,6 +12,7 @@ from whowhen.logs.run_fields import text_of
 _UNSAID = ("ghost_snapshot", "compaction", "compaction_summary", "context_compaction", "other")
 _EXIT = re.compile(r"(?:Exit code:|Process exited with code) (-?\d+)")
 _HEADER = re.compile(
+    r"(?:Command: (?s:.*?)\n(?=Chunk ID|Wall time))?"  # some releases repeat the call first
     r"((?:(?:Chunk ID|Wall time|Exit code|Process |Original token|Total output|Script ).*\n){1,6})Output:\n?"
 )
 _TIMING = ("Chunk ID", "Wall time", "Original token", "Exit code", "Process exited", "Script completed")
@@ -42,7 +43,7 @@ def _result(item: Fields, failed: bool) -> Message:
         output, code = own["output"], word(loose(own["metadata"]), "exitcode")
     elif {"content", "success"} >= own.keys() >= {"content"} and isinstance(output, dict):
         output, failed = own["content"], failed or own.get("success") is False
-    text = text_in(output)
+    text = text_in([output] if word(own, "type") == "input_text" and isinstance(output, dict) else output)
     if header := _HEADER.match(text):
         code = exited[1] if (exited := _EXIT.search(header[1])) else None
         kept = [line for line in header[1].splitlines() if not line.startswith(_TIMING)]

@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from whowhen.logs.formats.coding.prompts import tagged
+from whowhen.logs.formats.coding.prompts import tagged, templated
 from whowhen.logs.formats.coding.turns import (
     OPENING_VOTES,
     answered,
@@ -106,10 +107,13 @@ def _read_swe_agent(value: Any, place: str, remarks: Remarks) -> list[Run]:
     query = [loose(own) for step in trajectory[:1] for own in items(pick(step, "query", "messages"))]
     instructions = _instructions([entry for _, entry in history] or query, messages)
     wrapper = own_keys(value, "replayconfig")
-    return coding_run(messages, place, wrapper, instructions=instructions, **_facts(fields))
+    runs = coding_run(messages, place, wrapper, instructions=instructions, **_facts(fields))
+    requests = (own for own in query if word(own, "role") == "user" and not is_true(own.get("isdemo")))
+    request = text_in(next(requests, {}).get("content")).strip()
+    return [replace(run, task=run.task or templated(request) or request) for run in runs]
 
 
-def _return_code(entry: Fields, text: str) -> str:
+def return_code(entry: Fields, text: str) -> str:
     stated = word(loose(entry.get("extra")), "returncode") or word(loose(decoded(text)), "returncode")
     return stated or tagged(text[:2000], "returncode")
 
@@ -128,7 +132,7 @@ def _mini_turns(entry: Fields, after_reply: bool) -> list[Message]:
         return [said(text, note="exit")] if word(extra, "exitstatus") in ("", "Submitted") else []
     if role == "system":
         return [notice(text)]
-    interrupt, code = word(extra, "interrupttype"), _return_code(entry, text)
+    interrupt, code = word(extra, "interrupttype"), return_code(entry, text)
     if role == "user" and (interrupt.startswith("User") or not (after_reply or code or interrupt)):
         return [asked(text)]
     failed = is_bad_exit(code) or interrupt == "FormatError"
@@ -162,7 +166,7 @@ def _votes(entry: Fields) -> int:
         return OPENING_VOTES if _MINI_PROMPT.match(text) else 0
     if role == "assistant":
         return text.startswith("THOUGHT:") and ("```bash" in text or "```mswea" in text)
-    return 4 if role == "user" and text.startswith("<returncode>") else 0
+    return 4 if role in ("user", "tool") and text.startswith("<returncode>") else 0
 
 
 def _is_mini(fields: Fields) -> bool:
