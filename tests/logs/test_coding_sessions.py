@@ -115,7 +115,9 @@ def test_a_session_that_is_named_alone_brings_its_sub_agents(name, pattern, capl
 def test_files_beside_sessions_that_hold_no_run_are_passed_over(tmp_path, caplog):
     summary = saved(tmp_path, [{"type": "summary", "summary": "Tins", "leafUuid": "u"}], "old.jsonl")
     saved(tmp_path, [{"trial_name": "a", "verifier_result": {"rewards": {"reward": 0}}}], "result.json")
-    saved(tmp_path, [{"type": "user", "message": {"content": "Count."}}], "s.jsonl")
+    saved(
+        tmp_path, [{"type": own, "message": {"content": "Hi."}} for own in ("user", "assistant")], "s.jsonl"
+    )
     assert [log.id for log in read_logs(tmp_path)] == ["s"]
     assert "old.jsonl: holds no run" in caplog.text and "result.json: holds no run" in caplog.text
     with pytest.raises(InputError, match="holds no logs"):

@@ -67,7 +67,7 @@ def test_two_copies_of_a_trace_are_not_joined(tmp_path):
 
 def test_files_with_one_home_are_one_list_in_natural_order(tmp_path, monkeypatch):
     def read(entries, place, _):
-        return [run_of([Message("user", texts=[value["turn"]]) for value, _ in entries], place)]
+        return [run_of([Message("clerk", texts=[value["turn"]]) for value, _ in entries], place)]
 
     parts = Events(lambda fields: "turn" in fields, read, lambda path: path.parent)
     monkeypatch.setitem(runs.PRODUCERS, "turns", [parts])
@@ -77,7 +77,7 @@ def test_files_with_one_home_are_one_list_in_natural_order(tmp_path, monkeypatch
     joined, other = read_logs(tmp_path)
     assert (joined.id, [step.content for step in joined.steps]) == ("night", ["1", "2", "10"])
     assert other.id == "night/3"
-    assert shown(*paths) == {"night": ["user"] * 3}
+    assert shown(*paths) == {"night": ["clerk"] * 3}
 
 
 def test_a_backup_or_a_stray_table_costs_a_folder_nothing(tmp_path):

@@ -101,12 +101,12 @@ def test_plain_messages_with_lines_about_the_run(show):
 
 
 def test_runs_in_one_stream_of_messages_are_told_apart(show):
-    named = [says("user", text, run_id=run) for run, text in zip("abab", "1234", strict=True)]
+    named = [says("assistant", text, run_id=run) for run, text in zip("abab", "1234", strict=True)]
     assert [(row["id"], row["steps"][1]["content"]) for row in show(*named).rows()] == [
         ("a", "3"),
         ("b", "4"),
     ]
-    counted = [says("user", str(index), step=step) for index, step in enumerate([0, 1, 2, 0, 1])]
+    counted = [says("assistant", str(index), step=step) for index, step in enumerate([0, 1, 2, 0, 1])]
     assert [len(row["steps"]) for row in show(*counted).rows()] == [3, 2]
 
 

@@ -385,5 +385,6 @@ def test_an_adk_eval_set_without_replies_is_refused_with_the_cure(read):
 
 def test_smolagents_own_prompt_after_a_plan_is_not_the_user_s(read):
     texts = ("New task:\nCount.", "Now proceed and carry out this plan.")
-    (log,) = read([{"role": "user", "content": [{"type": "text", "text": text}]} for text in texts])
-    assert [step.kind for step in log.steps] == ["user", "system"]
+    asked = [{"role": "user", "content": [{"type": "text", "text": text}]} for text in texts]
+    (log,) = read([*asked, {"role": "assistant", "content": "Four."}])
+    assert [step.kind for step in log.steps] == ["user", "system", "agent"]

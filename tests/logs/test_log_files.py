@@ -32,7 +32,7 @@ def test_a_broken_gzip_file_is_refused(tmp_path, data):
 def test_the_limits(tmp_path, monkeypatch):
     def nested(depth):
         return write_rows(
-            tmp_path / "deep.json", [[ASKED | {"content": json.loads("[" * depth + "]" * depth)}]]
+            tmp_path / "deep.json", [[CHAT[-1] | {"content": json.loads("[" * depth + "]" * depth)}]]
         )
 
     assert len(whowhen("show", nested(files.MAX_DEPTH - 2), "--json").rows()) == 1

@@ -103,11 +103,17 @@ def test_a_message_in_an_envelope(read):
 )
 def test_a_steps_own_keys_outrank_inference_and_read_back(read, tmp_path, keys, step):
     message = {"name": "A", "content": "x"} | keys
-    log = read([ASKED, message if keys.get("role") != "tool" else keys | {"content": "x"}])
+    log = read(
+        [
+            ASKED,
+            message if keys.get("role") != "tool" else keys | {"content": "x"},
+            {"role": "assistant", "content": "y"},
+        ]
+    )
     assert reading(log)[1][1:4] == step
     (row,) = whowhen("show", tmp_path / "run.json", "--json").rows()
     again = read(row)
-    assert (reading(again), [own.source for own in again.steps]) == (reading(log), ["0", "1"])
+    assert (reading(again), [own.source for own in again.steps]) == (reading(log), ["0", "1", "2"])
 
 
 def test_keys_that_mean_something_else_are_named(tmp_path):

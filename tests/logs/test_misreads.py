@@ -97,14 +97,17 @@ def test_a_refusal_says_what_the_file_is(show, lines, words):
 @pytest.mark.parametrize(
     ("run", "words"),
     [
-        ([ASKED, *[says("assistant", "")] * 2], "2 of its 3 steps are empty"),
+        ([ASKED, *[says("assistant", "")] * 3, ANSWERED], "3 of its 5 steps are empty"),
         ([ASKED, {"type": "reasoning"}, *[{"type": "novelty"}] * 2], "placeholders such as '[novelty]'"),
         (
             [ASKED, says("assistant", [{"$type": "FunctionCallContent", "Name": "f"}])],
             "'FunctionCallContent'",
         ),
         ([ASKED, says("assistant", [{"text": "Hm."}, {"tool_call": {"tool_name": "f"}}])], "raw JSON"),
-        ({"prompt": [ASKED], "turns": [{"thought": text} for text in PROSE]}, "under 'turns.thought'"),
+        (
+            {"prompt": [ASKED, ANSWERED], "turns": [{"thought": text} for text in PROSE]},
+            "under 'turns.thought'",
+        ),
         ({"events": EVENTS, "more": json.dumps([{"said": text} for text in PROSE])}, "under 'more.said'"),
     ],
 )
@@ -127,7 +130,7 @@ def test_a_doubtful_reading_gets_a_warning(show, run, words):
             "ground_truth": PROSE[2:],
             "patch": " ".join(PROSE),
         },
-        {"messages": [says("user", text) for text in PROSE], "copies": [PROSE] * 9},
+        {"messages": [says("assistant", text) for text in PROSE], "copies": [PROSE] * 9},
     ],
 )
 def test_a_right_reading_gets_none(show, run):

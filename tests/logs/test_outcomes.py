@@ -52,8 +52,8 @@ def test_a_tools_success_is_not_the_runs(name):
     [
         ("error", "user,Go.,,\nComputer_terminal,Oops.,,Timeout\nCoder,Done.,,", None),
         ("passed", "user,Go.,,\nCoder,,search,true\nCoder,Done.,,", None),
-        ("success", "user,Go.,,\ntool,12,count,true\ntool,13,count,true", None),
-        ("success", "user,Go.,,true\ntool,12,count,true", True),
+        ("success", "user,Go.,,\ntool,12,count,true\ntool,13,count,true\nCoder,Done.,,", None),
+        ("success", "user,Go.,,true\ntool,12,count,true\nCoder,Done.,,", True),
         ("success", "user,Go.,,\ntool,12,count,\nCoder,Done.,,false", False),
     ],
 )

@@ -86,13 +86,14 @@ def test_kinds_come_from_the_flag_then_the_key_and_outlast_renaming(tmp_path):
         ("Shell", "tool", "Shell", True),
         ("Terminal", "agent", None, False),
     ]
-    assert [step.kind for step in one({"kinds": {"assistant": "user"}}).steps] == [
+    (log,) = read_logs({"messages": CHAT, "kinds": {"assistant": "user"}, "mistake_step": 1})
+    assert [step.kind for step in log.steps] == [
         "user",
         "user",
         "tool",
         "user",
     ]
-    path = write_rows(tmp_path / "a.json", [run])
+    path = write_rows(tmp_path / "a.json", [run | {"mistake_step": 0}])
     result = whowhen("show", path, "--json", "--kind", "Terminal=user", "--kind", "nobody=tool")
     assert [step["kind"] for step in result.rows()[0]["steps"]] == ["system", "tool", "user"]
     assert "--kind: no agent is called nobody" in result.err
@@ -148,4 +149,4 @@ def test_a_row_that_names_another_agent_is_stale_on_a_trace(tmp_path):
 def test_only_an_opening_mark_makes_a_result_failed(text, failed):
     fine, own = ({"type": "tool_result", "tool_use_id": "1", "content": said} for said in ("ok", text))
     for message in ({"name": "terminal", "content": text}, {"role": "user", "content": [fine, own]}):
-        assert read_logs([message])[0].steps[0].failed is failed
+        assert read_logs([message, {"name": "Coder", "content": "Hm."}])[0].steps[0].failed is failed

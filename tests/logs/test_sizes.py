@@ -59,7 +59,7 @@ def test_every_way_that_parquet_packs_meets_the_limit(tmp_path, refused, cells, 
 
 
 def test_a_table_under_the_limit_is_read(tmp_path, refused):
-    rows = [{"id": str(n), "messages": [{"role": "user", "content": "a " * 5000}]} for n in range(150)]
+    rows = [{"id": str(n), "messages": [{"role": "assistant", "content": "a " * 5000}]} for n in range(150)]
     parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet", row_group_size=40)
     assert len(read_logs(tmp_path / "a.parquet")) == 150
 

@@ -73,7 +73,7 @@ def test_a_bad_line_costs_only_itself(piped, bad, place):
         lines(CHAT, [ASKED, ANSWERED]),
         "\ufeff\r\n" + (run("a") + "\n" + run("b")).replace("\n", "\r\n").rstrip(),
         json.dumps({"messages": CHAT}, indent=2),
-        json.dumps([CHAT, CHAT[:1] * 2], indent=0),
+        json.dumps([CHAT, CHAT[-1:] * 2], indent=0),
         f"[\n{run('a')},{run('b')}]",
         f"[\n{run('a')}]",
         run("a") + json.dumps({"id": "b", "messages": CHAT}, indent=2),

@@ -29,7 +29,7 @@ _VERDICTS = _GRADES | _FLAGS | {"ok": True, "error": False, "timeout": False}
 # These match keys without their separators, so is_correct and isCorrect are one key.
 _SUBJECT = r"(is|was|has|task|run|episode|answer|final|overall|eval|evaluation|(all)?tests?)*"
 _SUCCESS_KEY = re.compile(
-    rf"{_SUBJECT}(success|successful|succeeded|correct|pass|passed|resolved|solved|outcome|reward)"
+    rf"{_SUBJECT}(success|successful|succeeded|correct|pass|passed|resolved|solved|win|won|outcome|reward)"
 )
 _FAILURE_KEY = re.compile(rf"{_SUBJECT}(failed|failure|incorrect)")
 _GRADE_KEY = re.compile(rf"{_SUBJECT}(result|grade|verdict)")  # may hold the task's answer, such as "yes"
@@ -68,6 +68,8 @@ def _said(key: str, value: Any) -> bool | None:
         return None
     if _SUCCESS_KEY.fullmatch(name):
         return verdict(value)
+    if name == "utility" and _word(value) in _FLAGS and not _word(value).isdigit():  # a number is a payoff
+        return _FLAGS[_word(value)]
     if _FAILURE_KEY.fullmatch(name) and _word(value) in _FLAGS:
         return not _FLAGS[_word(value)]
     return _GRADES.get(_word(value)) if _GRADE_KEY.fullmatch(name) else None

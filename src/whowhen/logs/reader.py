@@ -32,6 +32,7 @@ from whowhen.logs.log_files import (
 )
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Origin, Remarks
+from whowhen.logs.silent_runs import check_silent
 from whowhen.records import Trajectory
 
 logger = logging.getLogger(__name__)
@@ -271,7 +272,11 @@ class Reader:
         notes += self.options.unused_instructions(logs)
         if self._skipped:
             notes.append(f"Passed over files of another type: {listed(self._skipped)}.")
+        refusal = check_silent(logs, [found.origin.place for found in read], self.remarks)
         self.remarks.add_unread(source)
         for note in self.remarks.brief():
             logger.warning("%s", note)
+        if refusal:
+            self.remarks.refuse(refusal)
+            return []
         return logs

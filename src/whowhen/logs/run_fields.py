@@ -30,7 +30,8 @@ from whowhen.logs.run_facts import (
     stated_error,
     stated_start,
 )
-from whowhen.logs.who_and_when import ERRATA
+from whowhen.logs.system_prompts import joined_instructions, stated_prompts
+from whowhen.logs.who_and_when import ERRATA, SUBSETS
 from whowhen.masking.messages import masked_start
 from whowhen.records import Injection, Label, Step, Trajectory, digest, normalised, same_agent
 from whowhen.runtime.files import WrittenFloat
@@ -50,6 +51,7 @@ ANSWER_KEYS = (
 )
 _RUN_KEYS = {"id", "run_id", "question_id", "task_id", "label", "mistake_step", *OUTCOME_KEYS}
 LOG_KEYS = {*_RUN_KEYS, *TASK_KEYS, *ANSWER_KEYS, "mistake_agent", "mistake_reason", "subset", "synthetic"}
+_TASK_NAME = re.compile(r"[A-Za-z0-9.]{1,40}([_/-]{1,2}[A-Za-z0-9.]{1,40}){1,8}")  # such as easy_refund
 TRAINING_KEYS = {"agent_system", "blamed", "step_labels", "wrong_steps", "weight"}
 LOG_KEYS |= {"kinds", "instructions", *TRAINING_KEYS}
 
@@ -253,21 +255,33 @@ def _injection(value: Any, place: str) -> Injection:
     return Injection(origin, kind, verified)
 
 
-def _instructions(run: Run, fields: dict[str, Any]) -> str | None:
-    """Return the run's policy or system prompt, unless a step already holds it."""
-    stated = first_text(fields, "instructions") if isinstance(fields.get("instructions"), str) else ""
-    text = stated or run.instructions
-    return text if text and all(step.content.strip() != text for step in run.steps) else None
+def _instructions(run: Run, prompts: Mapping[str, list[tuple[str, str]]]) -> str | None:
+    """Return the run's policy and system prompts, without those that a step already holds."""
+    by_agent: dict[str, dict[str, None]] = defaultdict(dict)
+    stated = [pair for pairs in prompts.values() for pair in pairs]
+    if run.instructions and "instructions" not in prompts:  # the reader knows its own format's keys best
+        policy = [text for _, text in prompts.get("policy", ()) if text not in run.instructions]
+        stated = [("", text) for text in (*policy, run.instructions)]
+    for agent, text in stated:
+        if text and all(step.content.strip() != text for step in run.steps):
+            by_agent[agent][text] = None
+    return text_of(joined_instructions((agent, "\n\n".join(own)) for agent, own in by_agent.items())) or None
 
 
 def from_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None = None) -> Trajectory:
     """Build a run's log. `outcome` is the value of --outcome."""
     place, fields = origin.place, fields_of(run.wrapper, origin.place, "each log as an object")
     task, task_id = stated_task(fields) or run.task, first_text(fields, "question_id", "task_id")
+    by_text, named = task, {}
+    if _TASK_NAME.fullmatch(task) and run.task and "synthetic" not in fields:  # our own records have that key
+        task, named = run.task, {"task_name": task}
     subset = first_text(fields, "subset") or origin.subset
+    prompts = stated_prompts(fields)
+    if subset in SUBSETS:  # Who&When's Hub copy lacks them, and its published results were made without
+        prompts.pop("system_prompt", None)
     others = sorted(
         key
-        for key in fields.keys() - LOG_KEYS - {*ERROR_KEYS, *START_KEYS}
+        for key in fields.keys() - LOG_KEYS - {*ERROR_KEYS, *START_KEYS, *prompts}
         if not isinstance(fields[key], list)
     )
     if not task and (unread := [key for key in others if isinstance(fields[key], str)]):
@@ -289,7 +303,7 @@ def from_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None = N
         )
     return Trajectory(
         id=log_id,
-        task_id=task_id or task_id_of(task, log_id),
+        task_id=task_id or task_id_of(by_text, log_id),
         task=task,
         steps=with_kinds(run.steps, kinds_of(fields.get("kinds", {}), f"{place}, kinds")),
         label=label,
@@ -298,10 +312,10 @@ def from_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None = N
         synthetic=first_text(fields, "synthetic").lower() == "true",
         succeeded=succeeded,
         injection=_injection(fields["injection"], f"{place}, injection") if "injection" in fields else None,
-        instructions=_instructions(run, fields),
+        instructions=_instructions(run, prompts),
         error=stated_error(fields) or run.error or None,
         started=stated_start(fields) or iso_time(run.started),
-        meta=scalars(run.meta) | metadata(run.wrapper, LOG_KEYS),
+        meta=scalars(run.meta) | named | metadata(run.wrapper, LOG_KEYS | prompts.keys()),
     )
 
 

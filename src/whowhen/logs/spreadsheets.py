@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from whowhen.errors import InputError, gist, listed
+from whowhen.logs.formats.homemade import is_homemade
+from whowhen.logs.formats.message_formats.parts import call_in
 from whowhen.logs.formats.order import TIME_KEYS, in_time_order
 from whowhen.logs.formats.producer import Placed
 from whowhen.logs.formats.refusals import is_trace_table
 from whowhen.logs.formats.spans import langfuse
-from whowhen.logs.formats.values import decoded, loose_key
+from whowhen.logs.formats.values import decoded, loose, loose_key
 from whowhen.logs.in_memory import as_json
 from whowhen.logs.outcomes import may_be_outcome, verdict
 from whowhen.logs.run_facts import ERROR_KEYS, START_KEYS
@@ -30,9 +32,20 @@ _TEXTS = ("content", "text", "message", "utterance")
 _HISTORIES = {"messages", "history"}
 _TOOLS = ("tool", "tool_name", "tool_call")
 _ARGUMENTS = ("arguments", "args", "tool_args", "tool_input")
+_RESULTS = ("observation", "tool_result", "tool_output")
 _RUNS = ("run_id", "run", "conversation_id", "session_id", "thread_id", "trace_id", "chat_id", "dialogue_id")
 _AS_THEY_ARE = ("role", "note", "kind", "step", "receiver", "recipient", "to", "tool_call_id")
-_OF_A_STEP = {*_SPEAKERS, *_TEXTS, *_TOOLS, *_ARGUMENTS, *_AS_THEY_ARE, "tool_calls", "failed", "is_error"}
+_OF_A_STEP = {
+    *_SPEAKERS,
+    *_TEXTS,
+    *_TOOLS,
+    *_ARGUMENTS,
+    *_RESULTS,
+    *_AS_THEY_ARE,
+    "tool_calls",
+    "failed",
+    "is_error",
+}
 _COUNTERS = ("", "id", "index", "turn", "message_id", *TIME_KEYS)
 _WHOLE = re.compile(r"(\d+)[.,]0+")
 
@@ -60,6 +73,8 @@ def _names(cells: Sequence[str]) -> list[str]:
 
 
 def _heads_logs(names: set[str]) -> bool:
+    if is_homemade(loose(dict.fromkeys(names, "1"))):
+        return True
     return bool((names & set(_SPEAKERS) and names & set(_TEXTS)) or (len(names) > 1 and names & _HISTORIES))
 
 
@@ -121,6 +136,11 @@ def _first(row: Row, names: Sequence[str]) -> str:
     return next((row[name] for name in names if name in row), "")
 
 
+def _is_whole_call(cell: str) -> bool:
+    """Whether a tool's cell holds the arguments too, as JSON or as NAME(ARGUMENTS)."""
+    return bool(re.match(r"[\w.-]+\(|\[?\s*\{", cell))
+
+
 def _messages(rows: Sequence[tuple[Row, str]]) -> Iterator[dict[str, Any]]:
     caller = ""
     for row, place in rows:
@@ -130,12 +150,20 @@ def _messages(rows: Sequence[tuple[Row, str]]) -> Iterator[dict[str, Any]]:
         message: dict[str, Any] = {key: row[key].strip() for key in _AS_THEY_ARE if key in row}
         if message.get("role", speaker).lower() in ("tool", "function"):
             tool = tool or row.get("name", "").strip()
+            text = text or _first(row, _RESULTS)
+            if _is_whole_call(tool):
+                tool = call_in(_value(tool)).name
             message |= {"role": "tool", "agent": caller, "name": "" if tool.lower() == "tool" else tool}
             message["status"] = "error" if verdict(_first(row, ("failed", "is_error"))) else ""
         else:
             message["agent"] = "" if speaker == message.get("role") else speaker
             message["tool_calls"] = _value(row.get("tool_calls", ""))
-            if tool and ((arguments := _first(row, _ARGUMENTS)) or not text):
+            arguments, message["observation"] = _first(row, _ARGUMENTS), _first(row, _RESULTS)
+            if tool and not arguments and isinstance(_value(text), dict):
+                arguments, text = text, ""
+            if _is_whole_call(tool) and not arguments:
+                message["tool_calls"] = _value(tool)
+            elif tool and (arguments or message["observation"] or not text):
                 message["tool_calls"] = [{"name": tool, "arguments": arguments}]
             caller = caller if speaker.lower() in ("user", "human", "system") else speaker
         yield {key: value for key, value in message.items() if value} | {"content": text}
@@ -216,7 +244,8 @@ def read_table(path: Path, remarks: Remarks) -> list[Placed]:
         documents = [(_run(own, remarks), own[0][1]) for own in _runs(rows, columns)]
     else:
         documents = [({name: _value(cell) for name, cell in row.items()}, place) for row, place in rows]
-        if not spans and not any(isinstance(cell, list) for row, _ in documents for cell in row.values()):
+        is_known = spans or any(is_homemade(loose(row)) for row, _ in documents)
+        if not is_known and not any(isinstance(cell, list) for row, _ in documents for cell in row.values()):
             filled = listed(sorted(name[:40] for name in columns)) or "none"
             raise InputError(
                 f"{path}: a table without messages (its filled columns: {filled}). "

@@ -146,6 +146,18 @@ class AnswerStore:
                     path.unlink(missing_ok=True)
 
 
+def _unanswerable(log: Trajectory, strategy: str) -> Attribution:
+    """The run broke off before any reply, so a model could only blame the request."""
+    return Attribution(
+        id=log.id,
+        strategy=strategy,
+        agent=None,
+        step=None,
+        failed=has_failed(log),
+        cause="no agent took a turn",
+    )
+
+
 def answer_all(
     model: Model, logs: Sequence[Trajectory], strategies: Sequence[str], store: AnswerStore | None = None
 ) -> Generator[tuple[Trajectory, Attribution], None, None]:
@@ -156,6 +168,8 @@ def answer_all(
     model.open()
 
     def answers_to(log: Trajectory) -> list[Attribution]:
+        if log.steps and not any(step.kind == "agent" for step in log.steps):
+            return [_unanswerable(log, strategy) for strategy in strategies]
         return [kept.answer(model, log, strategy) for strategy in strategies]
 
     left = len(logs)

@@ -45,6 +45,7 @@ class Conversation:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.moved: int | None = None  # as for a run
+        self.prompts: list[tuple[str, str]] = []  # system prompts that are no steps, each after its agent
         self._spoken: list[Message] = []
         self._spellings: dict[str, str] = {}
         self._assistant = self._latest = ""
@@ -83,6 +84,8 @@ class Conversation:
         return agent, f"tool {', '.join(filter(None, tools))}".strip()
 
     def add(self, message: Message) -> None:
+        if message.instructions:
+            self.prompts.append((message.name or "assistant", message.instructions))
         for turn in message.split():
             self._add(turn)
 

@@ -11,6 +11,7 @@ from whowhen.logs.formats.message_formats import (
     CALL_KEYS,
     MESSAGE_FORMATS,
     RECEIVER_KEYS,
+    RESULT_KEYS,
     SPEAKER_KEYS,
     TEXT_KEYS,
     Message,
@@ -139,6 +140,7 @@ def _message(value: Any, beside: Sequence[Any], place: str, forced: str | None, 
     taken = _take_own_keys(message, fields)
     if known and known.read in (chat, plain):
         read = taken | (_KNOWN_KEYS if known.read is chat else _KNOWN_KEYS - set(CALL_KEYS))
+        read |= set(RESULT_KEYS if message.kept else ())
         remarks.unread_keys |= {key for key, item in value.items() if item and loose_key(key) not in read}
     return message
 

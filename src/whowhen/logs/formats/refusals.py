@@ -61,10 +61,24 @@ def printed(value: Any) -> str | None:
     return None
 
 
+def unread_program(value: Any) -> str | None:
+    """Name a program's file that may hold lists like messages, though they are not its run."""
+    fields = loose(value)
+    if "rundata" in loose((loose(fields.get("data")) or fields).get("resultdata")):
+        return (
+            "an n8n execution, which is not read. Trace the workflow's model calls with OpenTelemetry, "
+            "Langfuse or LangSmith, and pass those traces."
+        )
+    if "connections" in fields and isinstance(fields.get("nodes"), list):
+        return f"the definition of an n8n workflow. {_PASS_LOGS}"
+    return None
+
+
 def _guesses(values: Sequence[Any]) -> Iterator[str | None]:
     """Guess what the values are, with the surest guess first."""
     objects = [value for value in values if isinstance(value, dict)]
     entries, found = [loose(value) for value in objects], [leaf for _, leaf in leaves(list(values), 50)]
+    yield from map(unread_program, objects)
     yield from map(printed, found)
     if values[0] == []:
         yield "an empty list. Remove it or export it again."

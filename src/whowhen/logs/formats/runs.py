@@ -11,20 +11,24 @@ from whowhen.logs.formats.frameworks import FRAMEWORK_FORMATS, as_object
 from whowhen.logs.formats.histories import (
     HISTORY_KEYS,
     Inner,
+    broke_off,
     holds_run,
     inside,
     is_message,
     lists_in,
+    prompts_beside,
     with_reply,
     with_roles,
 )
+from whowhen.logs.formats.homemade import HOMEMADE_FORMATS
+from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import MESSAGE_FORMATS
 from whowhen.logs.formats.messages import read_messages
 from whowhen.logs.formats.misreads import misread
 from whowhen.logs.formats.numbering import numbered
 from whowhen.logs.formats.order import in_time_order
 from whowhen.logs.formats.producer import Events, Objects, Placed
-from whowhen.logs.formats.refusals import no_steps
+from whowhen.logs.formats.refusals import no_steps, unread_program
 from whowhen.logs.formats.spans import otlp
 from whowhen.logs.formats.spans.span import ids_of
 from whowhen.logs.formats.spans.span_formats import SPAN_FORMATS, span_format_of
@@ -33,10 +37,12 @@ from whowhen.logs.formats.strays import note_strays
 from whowhen.logs.formats.streams import about_run, separated, without_snapshots
 from whowhen.logs.formats.values import Fields, items, loose, loose_key, pick, spread, word
 from whowhen.logs.run_fields import Remarks, Run, says_which_run
+from whowhen.records import Step
 
-PRODUCERS = CODING_FORMATS | FRAMEWORK_FORMATS
+PRODUCERS = CODING_FORMATS | FRAMEWORK_FORMATS | HOMEMADE_FORMATS
 FORMATS = (*MESSAGE_FORMATS, *PRODUCERS, *SPAN_FORMATS)
 
+_HOMEMADE = [shape for shapes in HOMEMADE_FORMATS.values() for shape in shapes]
 _VOTERS = 200
 _SIDES = {"input", "inputs", "output", "outputs", "request", "response"}
 
@@ -89,13 +95,30 @@ class _Finder:
         is_log = "content" in fields or any(items(fields.get(key)) for key in HISTORY_KEYS)
         return not self.forced and not is_log and bool(span_format_of(fields))
 
-    def _add(self, wrapper: Any, values: list[Any], place: str, lines: Sequence[str] = ()) -> None:
+    def _add(
+        self,
+        wrapper: Any,
+        values: list[Any],
+        place: str,
+        lines: Sequence[str] = (),
+        prompts: Sequence[tuple[str, str]] = (),
+    ) -> None:
         if self.forced in SPAN_FORMATS:
             raise InputError(f"{place}: holds messages, not {self.forced} spans. Leave out --format.")
         if self.forced in PRODUCERS:
             raise no_steps(values, place, self.forced)
         read = read_messages(values, place, self.forced, self.remarks, lines)
-        self.runs.append(Run(wrapper, tuple(read.steps), place, read.first_request(), moved=read.moved))
+        instructions = joined_instructions(read.prompts or prompts)
+        self.runs.append(
+            Run(
+                wrapper,
+                tuple(read.steps),
+                place,
+                read.first_request(),
+                instructions=instructions,
+                moved=read.moved,
+            )
+        )
         self.lists_read += 1
 
     def _is_said(self, value: Any) -> bool:
@@ -122,7 +145,8 @@ class _Finder:
 
     def _is_entry(self, value: Any) -> bool:
         """A span or a run. A damaged run counts, so that it is refused and not passed over."""
-        return self._is_span(value) or bool(loose(value).keys() & HISTORY_KEYS) or self._could_be_run(value)
+        has_history = bool(loose(value).keys() & HISTORY_KEYS) or broke_off(value)
+        return self._is_span(value) or has_history or self._could_be_run(value)
 
     def _stream(self, entries: Sequence[Placed], place: str, lined: bool) -> None:
         wrapper, entries = about_run(entries) if lined else ({}, entries)
@@ -164,7 +188,7 @@ class _Finder:
         if isinstance(value, list) and value:
             entries = [(item, f"{place}, item {index}") for index, item in enumerate(value)]
             self.sequence(entries, place, False, wrapper)
-        elif not isinstance(value, dict):
+        elif not isinstance(value, dict) or unread_program(value):
             raise no_steps([value], place)
         elif shape := self._object_shape(fields):
             self.runs += numbered(shape.read(value, place, self.remarks), pick(fields, "messages", "history"))
@@ -196,8 +220,12 @@ class _Finder:
             self._unwrap(value, list(produced.values()), place)
         elif said:
             self._chosen(value, said, place)
+        elif turns := [found for found in lists if self._events_shape(found.values) in _HOMEMADE]:
+            self._unwrap(value, [max(turns, key=lambda found: len(found.values))], place)
         elif runs := next((found for found in lists if self._could_be_run(found.values)), None):
             self.value(runs.values, f"{place}, {runs.name}")  # such as an API's page of results
+        elif broke_off(value):  # a log needs a step, and failure rates need the log
+            self.runs.append(Run(value, (Step("system", "The run ended before its first message."),), place))
         elif broken := items(pick(fields, "messages", "history", "steps")):
             self._add(value, broken, place)  # for the message that says what its steps lack
         else:
@@ -210,7 +238,9 @@ class _Finder:
             if any(own.path[:end] in found for end in range(1, len(own.path))):
                 continue
             values = spread(own.values, _VOTERS) if isinstance(own.values, list) else ()
-            if self._is_whole(own.values) or any(map(self._is_whole, values)) or self._events_shape(values):
+            # Homemade rows often only sum up a list of messages beside them, which is then the run.
+            is_stream = self._events_shape(values) not in (None, *(() if self.forced else _HOMEMADE))
+            if self._is_whole(own.values) or any(map(self._is_whole, values)) or is_stream:
                 found[own.path] = own
         return found
 
@@ -231,7 +261,7 @@ class _Finder:
         values, reply = with_reply(loose(wrapper), run.values)
         if values == run.values:  # a request with its reply is in order already
             values = [value for value, _ in in_time_order([(value, place) for value in values])]
-        self._add(wrapper, values, place)
+        self._add(wrapper, values, place, prompts=prompts_beside(wrapper, run))
         if others := [found.name for found in said if found is not run and found.values is not reply]:
             self.remarks.notes.append(
                 f"{place}: read `{run.name}` as the run, and passed over {listed(others)}."

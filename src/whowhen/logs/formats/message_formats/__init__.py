@@ -19,6 +19,7 @@ from whowhen.logs.formats.message_formats.langchain_messages import langchain
 from whowhen.logs.formats.message_formats.message import (
     CALL_KEYS,
     RECEIVER_KEYS,
+    RESULT_KEYS,
     SPEAKER_KEYS,
     TEXT_KEYS,
     Call,
@@ -33,6 +34,7 @@ __all__ = [
     "CALL_KEYS",
     "MESSAGE_FORMATS",
     "RECEIVER_KEYS",
+    "RESULT_KEYS",
     "SPEAKER_KEYS",
     "TEXT_KEYS",
     "Call",

@@ -6,14 +6,16 @@ from typing import Any
 from whowhen.logs.formats.message_formats.message import (
     CALL_KEYS,
     RECEIVER_KEYS,
+    RESULT_KEYS,
     SPEAKER_KEYS,
     TEXT_KEYS,
+    Call,
     Message,
     Result,
     role_of,
 )
 from whowhen.logs.formats.message_formats.parts import add_content, call_in, pieces_of, result_in
-from whowhen.logs.formats.values import Fields, items, loose, pick, word
+from whowhen.logs.formats.values import Fields, decoded, items, loose, pick, word
 from whowhen.logs.run_fields import text_of
 
 _ROLE_WITH_NOTE = re.compile(r"([^(]*[^(\s])\s*\((.*)\)")
@@ -54,8 +56,33 @@ def _content(fields: Fields) -> Any:
 
 
 def _calls(fields: Fields) -> list[Any]:
-    calls = [*items(fields.get("toolcalls")), *items(fields.get("invalidtoolcalls"))]
-    return [*calls, fields["functioncall"]] if fields.get("functioncall") else calls
+    """Tables store the list, or each call in it, as a string."""
+    listed = decoded(fields.get("toolcalls") or fields.get("toolcall"))
+    is_one = isinstance(listed, dict) or (isinstance(listed, str) and "(" in listed)
+    calls = [*([listed] if is_one else items(listed)), *items(fields.get("invalidtoolcalls"))]
+    return [decoded(call) for call in (*calls, fields.get("functioncall")) if call]
+
+
+def _observed(fields: Fields, calls: list[Call]) -> list[Result]:
+    """Some applications write what the tools returned beside the calls."""
+    seen = pick(fields, *RESULT_KEYS)
+    if not calls or seen in (None, "", [], {}):
+        return []
+    if isinstance(seen, list) and len(seen) == len(calls) and (len(calls) > 1 or _is_result(seen[0])):
+        return [_result_of(call, own) for call, own in zip(calls, seen, strict=True)]
+    names = ", ".join(dict.fromkeys(call.name for call in calls))
+    return [_result_of(calls[0] if len(calls) == 1 else Call("", names, ""), seen)]
+
+
+def _is_result(value: Any) -> bool:
+    """Whether this names its call, and so is no bare value."""
+    own = loose(value).keys()
+    return bool(own & {"toolcallid", "callid", "toolname", "name"} and own & {"content", "output", "result"})
+
+
+def _result_of(call: Call, seen: Any) -> Result:
+    result = result_in(loose(seen) if _is_result(seen) else {"content": seen})
+    return result if result.id else result._replace(id=call.id, name=result.name or call.name)
 
 
 def _kept_result(value: Any) -> Result | None:
@@ -96,5 +123,5 @@ def chat(fields: Fields) -> Message:
                 message.turns.append(Message(message.role, calls=rest))
             calls = [*message.calls, *rest]
         message.calls = calls
-    message.kept = [own for own in map(_kept_result, given) if own]
+    message.kept = [own for own in map(_kept_result, given) if own] or _observed(fields, message.calls)
     return message

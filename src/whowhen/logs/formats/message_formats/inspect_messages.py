@@ -15,7 +15,8 @@ def _call_of(result: Fields) -> Fields:
 
 def fits(fields: Fields) -> bool:
     """Only its calls and results differ from OpenAI's: `function` is the tool's name."""
-    named = [_call_of(fields)] if "toolcallid" in fields else map(loose, items(fields.get("toolcalls")))
+    calls = [own for own in map(loose, items(fields.get("toolcalls"))) if own.keys() & {"arguments", "args"}]
+    named = [_call_of(fields)] if "toolcallid" in fields else calls
     return "role" in fields and any(isinstance(own.get("function"), str) for own in named)
 
 

@@ -9,7 +9,8 @@ from whowhen.records import ERROR_MARK
 
 SPEAKER_KEYS = ("agent", "agentname", "sender", "speaker", "author", "from")
 TEXT_KEYS = ("content", "text", "message", "parts")
-CALL_KEYS = ("toolcalls", "functioncall", "toolresponses", "toolinvocations")
+CALL_KEYS = ("toolcalls", "toolcall", "functioncall", "toolresponses", "toolinvocations")
+RESULT_KEYS = ("observation", "observations", "toolresult", "toolresults", "tooloutput")  # beside calls
 RECEIVER_KEYS = ("receiver", "recipient", "to")
 
 ROLES = {
@@ -68,6 +69,7 @@ class Message:
     failed: bool | None = None  # likewise
     # The same content in order, where it makes several steps, as a call and its result do.
     turns: list["Message"] = field(default_factory=list)
+    instructions: str = ""  # a system prompt that it carries beside its content
     kept: list[Result] = field(default_factory=list)  # inside its calls; later messages may repeat them
 
     @property

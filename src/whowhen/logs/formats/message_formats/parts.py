@@ -14,7 +14,7 @@ from whowhen.logs.formats.message_formats.message import (
     role_of,
     type_of,
 )
-from whowhen.logs.formats.values import Fields, items, loose, pick, word
+from whowhen.logs.formats.values import Fields, decoded, items, loose, pick, word
 from whowhen.logs.outcomes import verdict
 from whowhen.logs.run_fields import text_of
 
@@ -22,17 +22,43 @@ _TEXT = re.compile(r"(\w+_)?text|refusal")
 _THOUGHT = re.compile(r"thinking|reasoning(_content)?|[\w.]+\.textreasoningcontent")
 _CALL = re.compile(r"(\w+_)?tool_?(use|call)|function(_call)?")
 _RESULT = re.compile(r"(\w+_)?tool_(result|call_response)")
+_OUTPUT = re.compile(r"(\w+_)?(output|result|response|return)|stdout|stderr")  # no vendor's own
+_WRITTEN_CALL = re.compile(r"([\w.-]+)(?:\((.*)\)|\[(.*)\])?", re.DOTALL)
 _MEDIA = re.compile(r"(\w+_)?(image|image_url|audio|video|file|document|blob|uri)|redacted_thinking|media")
+_BESIDE_OUTPUT = {
+    "type",
+    "id",
+    "toolcallid",
+    "tooluseid",
+    "callid",
+    "name",
+    "toolname",
+    "iserror",
+    "status",
+    "exitcode",
+}
 _OPAQUE = ("encrypted_content", "encrypted_index", "encrypted_stdout")
 
 
+ARGUMENT_KEYS = ("arguments", "args", "toolinput", "toolargs", "actioninput", "parameters", "params", "input")
+
+
 def call_in(value: Any) -> Call:
-    outer = loose(value)
-    inner = loose(pick(outer, "function", "custom", "servertoolcall")) or outer
-    given = pick(inner, "arguments", "args", "input", "action") if outer else value
+    """Read a call from an object, from that object's JSON, or from text such as NAME(ARGUMENTS)."""
+    outer = loose(decoded(value))
+    if not outer:
+        written = _WRITTEN_CALL.fullmatch(value.strip()) if isinstance(value, str) else None
+        return (
+            Call("", written[1], written[2] or written[3] or "")
+            if written
+            else Call("", "tool", text_of(value))
+        )
+    inner = loose(decoded(pick(outer, "function", "custom", "servertoolcall"))) or outer
+    given = pick(inner, *ARGUMENT_KEYS, "action", "payload")
     if given is None and "servertoolcall" in outer:
         given = {key: item for key, item in inner.items() if key != "type"}
-    name = word(inner, "name", "toolname", "tool") or word(outer, "name") or word(inner, "type") or "tool"
+    name = word(inner, "name", "toolname", "tool", "functionname", "function") or word(outer, "name")
+    name = name or word(inner, "actiontype", "type") or "tool"
     return Call(word(outer, "callid", "toolcallid", "id"), name, text_of(given))
 
 
@@ -81,6 +107,16 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def _output(fields: Fields) -> Pieces | None:
+    """A part that an application made up for a result. One with other keys is data, and stays JSON."""
+    returned = _returned(fields)
+    if returned.content is None or len(fields.keys() - _BESIDE_OUTPUT) != 1:
+        return None
+    if word(fields, "exitcode") not in ("", "0"):
+        returned = returned._replace(failed=True)
+    return [returned] if returned.id or returned.name else [_flat(returned).text]
+
+
 def _typed(fields: Fields) -> Pieces | None:
     kind = type_of(fields)
     if _TEXT.fullmatch(kind):
@@ -94,6 +130,8 @@ def _typed(fields: Fields) -> Pieces | None:
         return [_served(fields) if match[1] else _returned(fields, "id")]
     if _MEDIA.fullmatch(kind):
         return [f"[{kind}]"]
+    if _OUTPUT.fullmatch(kind):
+        return _output(fields)
     return [] if kind == "redacted-reasoning" else None
 
 

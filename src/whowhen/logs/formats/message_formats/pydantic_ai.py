@@ -19,4 +19,6 @@ def pydantic_ai(fields: Fields) -> Message:
         turn = Message("system" if word(loose(part), "partkind") == "system-prompt" else "user")
         add_content(turn, [part])
         turns.append(Message("tool", results=turn.results) if turn.results else turn)
-    return joined("user", turns)
+    request = joined("user", turns)
+    request.instructions = word(fields, "instructions")
+    return request

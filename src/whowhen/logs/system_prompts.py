@@ -1,0 +1,62 @@
+"""The system prompts that a run or a request states beside its messages."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+_KEYS = re.compile(r"instructions|system(prompt|message|instruction)s?|(agent|developer)instructions")
+# These may also name something: `system` an agent system, and `policy` a way to choose actions.
+_DOUBTFUL_KEYS = ("system", "policy")
+_PROSE = re.compile(r"\S\s+\S+\s+\S+\s+\S|\s\S+[.!]$|^You |[^\x00-\x7f]{6}")
+_TEXT_KEYS = ("text", "content", "parts", "prompt", "template")
+
+
+def _bare(key: str) -> str:
+    return re.sub(r"[\s_-]", "", key.lower())
+
+
+def _text(value: Any) -> str:
+    """Return the text of a string, a message, a block, or a list of those."""
+    if isinstance(value, list):
+        return "\n\n".join(filter(None, map(_text, value)))
+    if isinstance(value, Mapping):
+        inner = (
+            item for key, item in value.items() if _bare(key) in _TEXT_KEYS or _KEYS.fullmatch(_bare(key))
+        )
+        return next(filter(None, map(_text, inner)), "")
+    return value.strip() if isinstance(value, str) else ""
+
+
+def _by_agent(value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, Mapping) and not _text(value):
+        if "type" not in value and "role" not in value:  # a block or a message without text
+            yield from ((agent, _text(prompt)) for agent, prompt in value.items())
+    elif isinstance(value, list) and all(isinstance(own, Mapping) and "agent" in own for own in value):
+        yield from ((str(own["agent"]), _text(own)) for own in value)
+    else:
+        yield "assistant", _text(value)
+
+
+def stated_prompts(fields: Mapping[str, Any]) -> dict[str, list[tuple[str, str]]]:
+    """Return pairs of an agent and its prompt, under each key that holds any."""
+    found = {}
+    for key, value in fields.items():
+        is_doubtful = _bare(key) in _DOUBTFUL_KEYS
+        if is_doubtful or _KEYS.fullmatch(_bare(key)):
+            prompts = [(agent, text) for agent, text in _by_agent(value) if text]
+            if prompts and (not is_doubtful or any(_PROSE.search(text) for _, text in prompts)):
+                found[key] = prompts
+    return found
+
+
+def joined_instructions(prompts: Iterable[tuple[str, str]]) -> str:
+    """Join pairs of an agent and a system prompt. Where prompts differ, each is headed by its agents."""
+    agents_of: dict[str, list[str]] = {}
+    for agent, prompt in prompts:
+        if text := prompt.strip():
+            agents = agents_of.setdefault(text, [])
+            if agent not in agents:
+                agents.append(agent)
+    if len(agents_of) == 1:
+        return next(iter(agents_of))
+    return "\n\n".join(f"For {', '.join(agents)}:\n{text}" for text, agents in agents_of.items())
