@@ -21,9 +21,9 @@ def completion(text, finish="stop", **message):
     }
 
 
-def ranking(*pairs, fault="wrong_fact", reason="It guessed."):
+def ranking(*pairs, fault="wrong_fact", reason="It guessed.", **more):
     candidates = [{"step": step, "probability": share} for step, share in pairs]
-    return completion(json.dumps({"candidates": candidates, "fault": fault, "reason": reason}))
+    return completion(json.dumps({"candidates": candidates, "fault": fault, "reason": reason, **more}))
 
 
 def failure(status, message="It failed.", code=None):

@@ -120,7 +120,7 @@ def _default_model() -> Model:
 
 
 def attribute(
-    log: Trajectory, model: Model | ModelName = None, strategy: Plugin = "all_at_once"
+    log: Trajectory, model: Model | ModelName = None, strategy: Plugin | None = None
 ) -> Attribution:
     """Attribute one log. A named model is loaded on each call, so for many logs use `load_model`."""
     if not isinstance(model, Model):
@@ -151,7 +151,7 @@ def write_batch(
     model: ModelName,
     path: Folder,
     *,
-    strategy: Plugin = "all_at_once",
+    strategy: Plugin | None = None,
     **options: Unpack[Keywords],
 ) -> list[Path]:
     """Write the requests that have no reply yet as OpenAI batch files, and return those. Nothing is sent.
@@ -159,7 +159,9 @@ def write_batch(
     `load_model` and `evaluate` take the batch's output as `replies`.
     """
     loaded = _loaded(model, Options.of(path, **options))
-    attributing.gather_requests(loaded, _listed(logs), loaded.strategies([strategy]))
+    attributing.gather_requests(
+        loaded, _listed(logs), loaded.strategies([strategy or loaded.default_strategy])
+    )
     return loaded.options.ledger.settle()
 
 
@@ -200,7 +202,7 @@ def find_patterns(
     *,
     by: str | None = None,
     newest: str | int | None = None,
-    strategy: Plugin = "all_at_once",
+    strategy: Plugin | None = None,
     **options: Unpack[Keywords],
 ) -> list[Pattern]:
     """Group the failed runs by what went wrong, the largest group first. Labelled runs need no model.

@@ -183,8 +183,8 @@ class Attribution:
     tokens: int = 0
     scores: tuple[float, ...] | None = None
     suspects: tuple[int, ...] | None = None
-    uncertain: bool = True  # unless the step's score is a probability of at least SURE
-    failed: bool | None = None  # None if the log doesn't say, and then the answer holds only if it did
+    uncertain: bool = True  # unless the step's score, or a judge's own, is a probability of at least SURE
+    failed: bool | None = None  # by the log, or else a judge. If None, the answer holds only if it did
     coverage: float | None = None  # how often such suspects hold the decisive step, where that was calibrated
     unfamiliar: bool | None = None
     shortened: bool | None = None  # a chat model was shown less than the whole text

@@ -30,6 +30,7 @@ class Reply:
     reason: str | None = None
     analysis: str | None = None
     fix: str | None = None
+    failed: bool | None = None  # the verdict of a judge that was asked whether the run failed
     tokens: int = 0  # without those that an earlier reply of this search counted
     reply_tokens: int | None = 0  # of `tokens`; None if not known
     unfamiliar: bool | None = None
@@ -352,7 +353,7 @@ def search(log: Trajectory, judge: Judge, strategy: str, show_answer: bool = Fal
         scores=None if found.scores is None else tuple(found.scores),
         suspects=_suspects(found),
         uncertain=is_uncertain(found.step, found.scores),
-        failed=failed,
+        failed=last.failed if failed is None else failed,
         coverage=COVERAGE if calibrated and failed else None,
         unfamiliar=unfamiliar[-1] if unfamiliar else None,
         shortened=None if last.shortened is None else any(reply.shortened for reply in found.replies),

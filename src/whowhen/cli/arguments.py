@@ -46,7 +46,12 @@ ModelName = Annotated[
     ),
 ]
 Strategy = Annotated[
-    str, typer.Option(metavar="S", help=f"One of {', '.join(STRATEGIES)}, or py:MODULE:FUNCTION.")
+    str | None,
+    typer.Option(
+        metavar="S",
+        help=f"One of {', '.join(STRATEGIES)}, or py:MODULE:FUNCTION. "
+        "Default: all_at_once, or ranked for a remote model.",
+    ),
 ]
 Cache = Annotated[
     Path | None,

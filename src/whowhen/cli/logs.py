@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 def attribute(
     sources: Logs,
     model: ModelName = None,
-    strategy: Strategy = "all_at_once",
+    strategy: Strategy = None,
     explain: Annotated[
         str | None,
         typer.Option(metavar="MODEL", help="A generator or chat model, to say why the step is wrong."),
@@ -50,7 +50,7 @@ def attribute(
 ) -> None:
     """Name the agent and the step that made each run fail."""
     loaded = load(model, flags.options(as_json, judge=judge, ask_below=ask_below, explain=explain))
-    strategies = loaded.strategies([strategy])
+    strategies = loaded.strategies([strategy or loaded.default_strategy])
     if flags.dry_run and explain:
         raise InputError("--dry-run doesn't count --explain, which adds one request a log. Leave it out.")
     if html:

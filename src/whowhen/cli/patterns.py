@@ -54,7 +54,7 @@ def patterns(
     ] = TOP,
     as_json: Json = False,
     html: Html = None,
-    strategy: Strategy = "all_at_once",
+    strategy: Strategy = None,
     judge: model_flags.Judge = None,
     ask_below: model_flags.AskBelow = None,
     *,
@@ -64,7 +64,7 @@ def patterns(
     """Group failed runs by what went wrong, and say which groups changed."""
     options = flags.options(judge=judge, ask_below=ask_below)
     loaded = load(model, options)
-    strategies = loaded.strategies([strategy])
+    strategies = loaded.strategies([strategy or loaded.default_strategy])
     if fail_on_rise and by is None:
         raise InputError("--fail-on-rise compares the values of a key. Add --by, as in --by release.")
     if html or fail_on_rise:

@@ -31,7 +31,8 @@ def _print(labelled: labelling.Labelled, keep_labels: bool) -> None:
             f"{labelled.path}. To survive, one must arrive at the labelled step unaided.{missing}"
         )
     else:
-        print(f"{labelled.labels} runs are model-labelled in {labelled.path}.{missing}")
+        sound = f" In {len(labelled.sound)} others the teacher found nothing wrong." if labelled.sound else ""
+        print(f"{labelled.labels} runs are model-labelled in {labelled.path}.{sound}{missing}")
     rows = [
         [
             own.id,

@@ -18,6 +18,7 @@ from whowhen.models.chat.judge import ChatJudge, Responder
 from whowhen.models.chat.prompts import Messages, Suspicion, prompt_for
 from whowhen.models.chat.questions import Question
 from whowhen.models.chat.rough_tokens import RoughTokenizer
+from whowhen.models.chat.second_look import TwoLookJudge
 from whowhen.models.manifest import (
     MANIFEST_FILE,
     MERGED_NOTES,
@@ -31,7 +32,7 @@ from whowhen.models.options import Options, default_cache
 from whowhen.models.signals.table import plain_scores
 from whowhen.models.step_model import evidence_scores
 from whowhen.recipe.settings import InputSettings, Recipe, check_recipe
-from whowhen.records import Attribution, Excerpt, Trajectory
+from whowhen.records import Attribution, Excerpt, Trajectory, has_failed
 from whowhen.strategies import Reply, search
 
 if TYPE_CHECKING:
@@ -114,6 +115,7 @@ class ChatModel(Model):
 
     def _search(self, log: Trajectory, judge: ChatJudge, strategy: str) -> Attribution:
         run = MaskedRun(log, self.masking)  # whole, so that no cut can halve a key
+        judge = replace(judge, asks_outcome=not has_failed(log))  # all that a prompt learns of the outcome
         answer = run.restored(search(run.log, judge, strategy, self.settings.show_answer))
         # What a generator writes on a line that it never learnt is noise.
         untaught = self.manifest.untaught if self.manifest else ()
@@ -225,6 +227,8 @@ class RemoteModel(ChatModel):
             self._training_hash = file_hash(
                 Path(model), MANIFEST_FILE, f"{MERGED_NOTES}/{MANIFEST_FILE}", "config.json"
             )
+        else:
+            self.default_strategy = "ranked"  # the one that asks for a fix, a probability and a verdict
         self._cutter: Cutter | None = None
         self._endpoint: Endpoint | None = None
         self.responder: Responder | None = DryResponder(model, options.preview) if options.preview else None
@@ -265,7 +269,8 @@ class RemoteModel(ChatModel):
         assert self.responder and self._cutter
         if self.manifest:
             return ChatJudge(self.responder, self._cutter, ledger=self.options.ledger)
-        return ChatJudge(
+        kind = TwoLookJudge if self.options.second_look else ChatJudge
+        return kind(
             self.responder,
             self._cutter,
             writes_rankings=True,

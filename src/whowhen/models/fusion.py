@@ -55,7 +55,10 @@ def fuse(
     weights: Weights,
     evidence_of: Callable[[int], tuple[Evidence, ...] | None] | None = None,
 ) -> Attribution:
-    """Join two `ranked` answers. Where the judge ranked no step, ours stands, and says why."""
+    """Join two `ranked` answers. Where the judge ranked no step, ours stands, and says why.
+
+    But no step is blamed in a run that the judge finds sound, unless the log says that it failed.
+    """
     answer = replace(
         with_tokens(own, Reply(tokens=theirs.tokens, reply_tokens=theirs.reply_tokens)),
         reason=theirs.reason or own.reason,
@@ -63,9 +66,25 @@ def fuse(
         fault=theirs.fault,
         analysis=theirs.analysis,
         fix=theirs.fix,
+        failed=theirs.failed if own.failed is None else own.failed,
         judge_step=theirs.step,
         judge_tokens=theirs.tokens,
     )
+    if theirs.candidates == () and answer.failed is False:
+        return replace(
+            answer,
+            agent=None,
+            step=None,
+            source=None,
+            reason=theirs.reason,
+            cause=theirs.cause,
+            scores=None,
+            uncertain=True,
+            coverage=None,
+            suspects=None,
+            evidence=None,
+            candidates=(),
+        )
     if not theirs.candidates:
         return replace(answer, judge_cause=theirs.cause or "no answer")
     both = columns(own.scores or [1 / len(log.steps)] * len(log.steps), theirs.candidates)
@@ -80,7 +99,8 @@ def fuse(
         source=log.steps[step].source or str(step),
         cause=None,
         scores=tuple(scores),
-        uncertain=is_uncertain(step, scores),
+        # Our own model spreads its scores over a long log, which casts no doubt on a judge that is sure.
+        uncertain=is_uncertain(step, scores) and (step != theirs.step or theirs.uncertain),
         coverage=None,  # the weights were calibrated with another judge, and on other systems
         suspects=tuple(suspects),
         candidates=tuple((place, scores[place]) for place in ranking(step, scores)[:MOST_CANDIDATES]),

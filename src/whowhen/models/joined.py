@@ -25,6 +25,7 @@ class _Pair(Model):
     def __init__(self, name: str, own: Model, other: Model) -> None:
         super().__init__(name, own.options)
         self.own, self.other, self.manifest = own, other, own.manifest
+        self.default_strategy = own.default_strategy
         self._lock = Lock()
 
     def open(self, states: Path | None = None) -> None:

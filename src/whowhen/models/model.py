@@ -34,7 +34,8 @@ class Model(ABC):
     """
 
     manifest: Manifest | None = None  # of a model that whowhen trained
-    usual_strategies: Sequence[str] = USUAL_STRATEGIES
+    usual_strategies: Sequence[str] = USUAL_STRATEGIES  # of `eval`
+    default_strategy = "all_at_once"  # of `attribute` and `patterns`
     concurrency = 1  # how many logs it answers at a time
     # True for a model with local weights. A remote one has its own cache of replies, nothing shows that a
     # user's function is unchanged, and a head alone takes less time than a file.
@@ -47,13 +48,13 @@ class Model(ABC):
         self.options = options
         self.settings = InputSettings(show_answer=bool(options.show_answer))  # final once it is open
 
-    def attribute(self, log: Trajectory, strategy: Plugin = "all_at_once") -> Attribution:
+    def attribute(self, log: Trajectory, strategy: Plugin | None = None) -> Attribution:
         """Name the agent and the step that made this run fail."""
         if not isinstance(log, Trajectory):
             raise TypeError(
                 f"log should be one Trajectory from whowhen.read_logs, not a {type(log).__name__}"
             )
-        ((_, answer),) = answer_all(self, [log], self.strategies([strategy]))
+        ((_, answer),) = answer_all(self, [log], self.strategies([strategy or self.default_strategy]))
         return answer
 
     def strategies(self, asked: Sequence[Plugin] = ()) -> list[str]:

@@ -4,7 +4,16 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from whowhen.records import ERROR_MARK, Attribution, Step, Trajectory, conventional_kind, name_key, same_agent
+from whowhen.records import (
+    ERROR_MARK,
+    Attribution,
+    Step,
+    Trajectory,
+    conventional_kind,
+    has_failed,
+    name_key,
+    same_agent,
+)
 from whowhen.reports.markup import markdown, percent, printable
 
 
@@ -85,7 +94,7 @@ def _trust(log: Trajectory, answer: Attribution) -> list[str]:
             f"  Read {len(answer.suspects)} of {len(log.steps)} steps: {steps}. "
             f"In {answer.coverage:.0%} of runs like this one, the decisive step is among those listed."
         ]
-    if answer.unfamiliar:
+    if answer.unfamiliar and not _is_sound(answer):
         return ["  The model has not seen this agent system. `whowhen train specialist` can learn it."]
     return []
 
@@ -94,8 +103,30 @@ def judge_note(answer: Attribution) -> str | None:
     if answer.judge_cause:
         return f"This is our own model's answer, without the judge: {answer.judge_cause}."
     if answer.judge_step not in (None, answer.step):
-        return f"The judge chose step {answer.judge_step}, and the fault and the reason are about that one."
+        return f"The judge chose step {answer.judge_step}, and the reason and the fix are about that one."
     return None
+
+
+def _is_sound(answer: Attribution) -> bool:
+    return answer.failed is False and answer.candidates == ()
+
+
+def _diagnosis(log: Trajectory, answer: Attribution) -> list[str]:
+    """Return what a chat model said of the run. It comes first, because it is what a reader can act on."""
+    lines = []
+    if _is_sound(answer):
+        lines.append("  The judge found that this run succeeded, so no step is blamed.")
+    elif answer.failed and has_failed(log) is None:
+        lines.append("  The log doesn't say whether the run failed. The judge found that it did.")
+    if answer.reason:
+        lines.append(f"  Reason (written by a model): {excerpt(answer.reason, 1500)}")
+    if answer.fix:
+        lines.append(f"  Fix (written by a model): {excerpt(answer.fix, 600)}")
+    if answer.fault:
+        lines.append(f"  Fault: {excerpt(answer.fault, 80)}")
+    if note := judge_note(answer):
+        lines.append(f"  {excerpt(note, 300)}")
+    return lines
 
 
 def attribution_text(log: Trajectory, answer: Attribution) -> str:
@@ -103,11 +134,9 @@ def attribution_text(log: Trajectory, answer: Attribution) -> str:
         score = f" (score {answer.scores[step]:.2f})" if answer.scores else ""
         return f"step {step}, {excerpt(log.steps[step].agent, 80)}{score}"
 
-    lines = [_title(log), f"  Task: {excerpt(log.task, 200)}", *_error(log, 200)]
+    lines = [_title(log), f"  Task: {excerpt(log.task, 200)}", *_error(log, 200), *_diagnosis(log, answer)]
     lines += [f"  {sentence}" for sentence in doubts(answer)]
-    if answer.step is None:
-        lines.append(f"  No answer from {answer.strategy}: {excerpt(str(answer.cause), 300)}.")
-    else:
+    if answer.step is not None:
         lines += [
             f"  {'Best guess' if answer.uncertain else 'Suspect'}: {named(answer.step)}",
             f"      {excerpt(log.steps[answer.step].content, 400)}",
@@ -116,17 +145,11 @@ def attribution_text(log: Trajectory, answer: Attribution) -> str:
             lines.append(f"  Source: {excerpt(str(answer.source), 200)}")
         if answer.agent and not same_agent(answer.agent, log.steps[answer.step].agent):
             lines.append(f"  The model blames {excerpt(answer.agent, 80)}, who did not take that step.")
-    if note := judge_note(answer):
-        lines.append(f"  {excerpt(note, 300)}")
-    if answer.fault:
-        lines.append(f"  Fault: {excerpt(answer.fault, 80)}")
+    elif not _is_sound(answer):
+        lines.append(f"  No answer from {answer.strategy}: {excerpt(str(answer.cause), 300)}.")
     if answer.evidence:
         lines.append("  Evidence:")
         lines += [f"    {excerpt(own.text, 300)}" for own in answer.evidence]
-    if answer.reason:
-        lines.append(f"  Reason (written by a model): {excerpt(answer.reason, 1500)}")
-    if answer.fix:
-        lines.append(f"  Fix (written by a model): {excerpt(answer.fix, 600)}")
     if others := [step for step in answer.suspects or () if step != answer.step][:3]:
         lines.append(f"  Next: {'; '.join(map(named, others))}")
     if answer.shortened and answer.tokens:
@@ -144,6 +167,8 @@ def blame_counts(agents: Iterable[str | None]) -> list[tuple[str, int]]:
 def blame_summary(answers: Sequence[Attribution]) -> str:
     """Which agents a model blames most, as a table."""
     counts = blame_counts(answer.agent for answer in answers)
+    if sound := sum(map(_is_sound, answers)):
+        counts.append(("(found to have succeeded)", sound))
     if unanswered := len(answers) - sum(count for _, count in counts):
         counts.append(("(no answer)", unanswered))
     rows = [[excerpt(name, 60), str(count), f"{percent(count / len(answers))}%"] for name, count in counts]

@@ -50,7 +50,8 @@ def select(corpus: Corpus, fold: int | None = None, limit: int | None = None) ->
     if fold is not None:
         require_tasks(corpus, natural(labelled), STANDARD_FOLDS)
     folds = standard_folds(corpus)
-    logs = [log for log in labelled if fold is None or folds[log.id] == fold]
+    # A judge is told of every tested run that it failed, so that no prompt shows who made the run's label.
+    logs = [replace(log, succeeded=False) for log in labelled if fold is None or folds[log.id] == fold]
     if not logs or (limit is not None and limit < 1):
         raise InputError(
             f"{corpus.source}: no log is left. Pass a fold from 0 to 4, and a limit of 1 or more."

@@ -23,7 +23,7 @@ from whowhen.models.fusion import default_weights, fuse
 from whowhen.models.load import load
 from whowhen.models.model import Model
 from whowhen.models.options import ModelName, Options
-from whowhen.records import Attribution, Candidates, Trajectory, label_of
+from whowhen.records import Attribution, Candidates, Trajectory, has_failed, label_of
 from whowhen.runtime.jobs import locked
 from whowhen.runtime.progress import progress
 from whowhen.workflows.attribute import attribute, gather_requests
@@ -53,6 +53,7 @@ class Labelled:
     path: Path
     labels: int  # runs that have this teacher's label or surviving diagnosis, from now or before
     dropped: tuple[str, ...] = ()  # with `keep_labels`, the ids of those whose diagnosis did not survive
+    sound: tuple[str, ...] = ()  # the ids of those in which the teacher found nothing wrong
     missing: tuple[str, ...] = ()  # the ids of those that a rerun asks about
     review: tuple[Doubt, ...] = field(default=(), repr=False)  # the most doubtful first
     batch: tuple[Path, ...] = ()
@@ -176,7 +177,9 @@ def _teach(teacher: Model, logs: Sequence[Trajectory], file: TeacherFile) -> Non
 def _doubt(log: Trajectory, ranked: Candidates, own: Attribution) -> tuple[float, Doubt]:
     """Return the chance that the label is right, as the two models together see it, and the doubt."""
     if not ranked:
-        return 0.0, Doubt(log.id, None, None, own.step, "the teacher found nothing wrong")
+        # That is wrong of a run that is known to have failed. Of any other it is no surprise, and comes last.
+        chance = 0.0 if has_failed(log) else 1.0
+        return chance, Doubt(log.id, None, None, own.step, "the teacher found nothing wrong")
     (step, share), *_ = ranked
     theirs = Attribution(id=log.id, strategy="ranked", agent=None, step=step, candidates=ranked)
     scores = fuse(log, own, theirs, default_weights(own)).scores or ()
@@ -235,6 +238,7 @@ def label(
         path=out,
         labels=sum(map(file.gives, failed)),
         dropped=tuple(dropped) if options.unaided else (),
+        sound=() if options.unaided else tuple(dropped),
         missing=tuple(log.id for log in left if log.id not in file.ranked),
         review=tuple(doubts),
         batch=tuple(batch),

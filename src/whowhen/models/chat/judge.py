@@ -22,6 +22,7 @@ class Answer(Reply):
     probabilities: Sequence[float] | None = None
     candidates: Candidates | None = None
     fault: str | None = None
+    squeezed: bool = False  # as its prompt was, which calls for a second look
 
 
 class Responder(Protocol):
@@ -40,6 +41,7 @@ class ChatJudge:
     writes_rankings: bool = False  # or else its probabilities of each step are its ranking
     suspicion: Suspicion | None = None  # where to shorten a log under `ranked`
     ledger: Ledger | None = None  # of a remote model
+    asks_outcome: bool = False  # a written ranking also says whether the run failed
 
     def _ask(self, question: Question, suspicion: Suspicion | None = None) -> Answer:
         budget, spent = None, 0
@@ -57,7 +59,9 @@ class ChatJudge:
                 budget, spent = max(1, int(len(prompt.ids) * refusal.share + 1e-6)), spent + refusal.spent
             else:
                 shortened = bool(prompt.characters_cut or answer.shortened)
-                return replace(answer, shortened=shortened, tokens=answer.tokens + spent)
+                return replace(
+                    answer, shortened=shortened, squeezed=prompt.squeezed, tokens=answer.tokens + spent
+                )
 
     def _verdict(self, question: Question) -> Verdict:
         answer = self._ask(question)
@@ -77,7 +81,8 @@ class ChatJudge:
     def rank(self, excerpt: Excerpt) -> Choice:
         settings = self.cutter.settings
         if self.writes_rankings:
-            return self._choice(Question("rank", excerpt, settings.ask_reason), self.suspicion)
+            question = Question("rank", excerpt, settings.ask_reason, asks_outcome=self.asks_outcome)
+            return self._choice(question, self.suspicion)
         choice = self._choice(Question.of("which_step", excerpt, settings), self.suspicion)
         if choice.step is None or choice.scores:
             return choice

@@ -5,7 +5,7 @@ Generator adapters are trained on these words and cuts, so others need a new set
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from whowhen import plugins
@@ -15,8 +15,8 @@ from whowhen.models.chat import ranking
 from whowhen.models.chat.questions import Question
 from whowhen.models.chat.templates import chat_template
 from whowhen.models.signals.table import plain_scores
-from whowhen.recipe.settings import InputSettings
-from whowhen.records import Excerpt
+from whowhen.recipe.settings import HEADER_TOKENS, InputSettings
+from whowhen.records import Excerpt, normalised
 from whowhen.strategies import as_probabilities
 
 _BRIEF = (
@@ -70,7 +70,7 @@ def prompt_ids(messages: Messages, cutter: Cutter) -> tuple[int, ...]:
 
 
 def _messages(log: str, question: Question, template: str | None) -> Messages:
-    brief = ranking.BRIEF if question.kind == "rank" else _BRIEF
+    brief = ranking.brief(question.asks_outcome) if question.kind == "rank" else _BRIEF
     text = plugins.call(template, log, question.text()) if template else f"{brief}{log}\n{question.text()}"
     if not isinstance(text, str):
         raise InputError(f"{template}: returned a {type(text).__name__}. Return the prompt as one string.")
@@ -122,6 +122,21 @@ def _with_gaps(lines: Sequence[Line], shown: Sequence[int], excerpt: Excerpt, cu
     return kept
 
 
+def _rule_step(excerpt: Excerpt) -> int | None:
+    """Return the place of a step that holds the agents' rules: the instructions, or else a system prompt."""
+    if not (rules := normalised(excerpt.instructions or "")):
+        return 0 if excerpt.steps[0].kind == "system" else None
+    # An agent or a tool that repeats the rules doesn't show that they were given.
+    given = ((place, step) for place, step in enumerate(excerpt.steps) if step.kind in ("system", "user"))
+    return next((place for place, step in given if rules in normalised(step.content)), None)
+
+
+def _spare_room(excerpt: Excerpt, cutter: Cutter, room: int) -> int:
+    """Return the tokens that the whole steps leave for the text of the instructions."""
+    lines = cutter.step_lines(excerpt) + cutter.error_lines(excerpt, room)
+    return room - sum(len(line.ids) for line in lines) - HEADER_TOKENS
+
+
 def prompt_for(
     question: Question, cutter: Cutter, budget: int | None = None, suspicion: Suspicion | None = None
 ) -> Prompt:
@@ -137,7 +152,13 @@ def prompt_for(
     task, shown = cutter.task_line(excerpt), shown_steps(question, settings)
     room = budget - len(prompt_ids(_messages(task.text, question, settings.template), cutter))
 
-    weights: list[float] = []
+    # A judge needs the rules once, and as whole as may be. A generator keeps the cuts that it was trained on.
+    rule_step = _rule_step(excerpt) if question.kind == "rank" else None
+    if rule_step is not None:
+        excerpt = replace(excerpt, instructions=None)
+    spare = _spare_room(excerpt, cutter, room) if question.kind == "rank" and excerpt.instructions else 0
+
+    weights = list(question.weights)
 
     def body(ceiling: int) -> list[Line]:
         steps = [
@@ -147,16 +168,21 @@ def prompt_for(
         steps = steps or cutter.step_lines(excerpt, ceiling)
         if len(shown) < len(steps):
             steps = _with_gaps(steps, shown, excerpt, cutter)
-        instructions = cutter.instruction_lines(excerpt, min(budget // 4, ceiling * _INSTRUCTION_STEPS))
+        share = min(budget // 4, ceiling * _INSTRUCTION_STEPS)
+        instructions = cutter.instruction_lines(excerpt, max(share, spare))
         return instructions + steps + cutter.error_lines(excerpt, ceiling)
 
     def overflows(ceiling: int) -> bool:
         return sum(len(line.ids) for line in body(ceiling)) > room
 
     ceilings = _ceilings(question, settings.step_tokens)
-    if suspicion and overflows(ceilings[-1]) and (scores := suspicion(excerpt)):
+    if question.weights:
+        ceilings = _ceilings(question, int(settings.step_tokens / min(question.weights)))
+    elif suspicion and overflows(ceilings[-1]) and (scores := suspicion(excerpt)):
         weights = _weights(scores)
         ceilings = _ceilings(question, int(settings.step_tokens / _LEAST_WEIGHT))
+    if weights and rule_step is not None:
+        weights[rule_step] = 1.0
     fitting = bisect_left(ceilings, True, key=overflows) if overflows(ceilings[-1]) else len(ceilings)
     # Lines can tokenize differently once joined, so the whole is measured too.
     for ceiling in reversed(ceilings[:fitting]):

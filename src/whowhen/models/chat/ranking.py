@@ -10,8 +10,9 @@ from whowhen.records import FAULTS, Candidates, fault_kind
 from whowhen.strategies import MOST_CANDIDATES
 
 UNSTATED = 0.5  # the probability of a first choice that came without one
+_VERDICTS = {"true": True, "yes": True, "false": False, "no": False}
 
-BRIEF = """\
+_KNOWN_TO_HAVE_FAILED = """\
 Below is the log of a run in which AI agents worked on a task. The run is believed to have failed. Find its \
 decisive step: the earliest step whose correction would have made the run succeed, with everyone carrying \
 on normally from there.
@@ -20,6 +21,22 @@ First work out what is wrong with the outcome: a wrong or unsupported answer, an
 the rules did not allow, or work left undone. Agents often claim a success that they don't have, so check \
 their facts, sums and code yourself. Then trace that defect back to the step that brought it in.
 
+"""
+
+_OUTCOME_OPEN = """\
+Below is the log of a run in which AI agents worked on a task. Decide whether the run succeeded or failed. \
+If it failed, find its decisive step: the earliest step whose correction would have made the run succeed, \
+with everyone carrying on normally from there.
+
+A run has failed if something is wrong with its outcome: a wrong or unsupported answer, an action that the \
+user or the rules did not allow, or work left undone. Agents often claim a success that they don't have, so \
+check their facts, sums and code yourself. A run that ends with the right outcome has succeeded, however \
+clumsily it got there, and so has one that declines what the rules forbid. If you find a defect in the \
+outcome, trace it back to the step that brought it in.
+
+"""
+
+_GUIDANCE = """\
 - Choose the turn in which the mistake is made, such as the one that states a wrong fact, assumes or \
 invents data, writes faulty code, makes the wrong call, misreads a result, or leads the run off course.
 - A later turn that repeats, builds on, approves or reports the mistake is not decisive. Of several \
@@ -41,21 +58,39 @@ _ANALYSIS = (
     "wrong with the outcome, and where that came in. Rest it on the log alone. If a correct answer or a "
     "reference outcome is shown, never cite it here.\n"
 )
+_FAILED = '- "failed": true if the run failed, and false if it succeeded.\n'
+# Runs are grouped by these two texts, so runs with the same mistake should get nearly the same words.
 _REASON_AND_FIX = (
-    '- "reason": one or two sentences on what is wrong in that step, and how it sank the run.\n'
+    '- "reason": two sentences. The first names the mistake in that step as the owner of these agents would: '
+    'what is done, and which particular rule or need that goes against, as in "Deletes a branch without the '
+    'confirmation that the rules require." Keep it short and true of any run with the same mistake, with no '
+    "step numbers, ids, people's names or amounts. The second gives the particulars of this run, and how "
+    "they sank it.\n"
     '- "fix": one sentence on what to change in the agents\' prompt, tools or code, so that this mistake '
-    "is not made again.\n"
+    "is not made again in any run. Name the rule or check to add, and no particulars of this run.\n"
+)
+_IF_SOUND = (
+    'If the run succeeded, give no candidates and the fault "other". Any "reason" then says in one sentence '
+    'why the outcome is right, and any "fix" is empty.\n'
 )
 
 
-def question(first: int, last: int, with_reason: bool) -> str:
+def brief(asks_outcome: bool) -> str:
+    return (_OUTCOME_OPEN if asks_outcome else _KNOWN_TO_HAVE_FAILED) + _GUIDANCE
+
+
+def question(first: int, last: int, with_reason: bool, asks_outcome: bool) -> str:
     kinds = "".join(f"  - {kind}: {meaning}\n" for kind, meaning in FAULTS.items())
+    which = f"of steps {first} to {last} is the decisive step?"
+    asked = f"Did the run fail? If so, which {which}" if asks_outcome else f"Which {which}"
     before = after = opening = ending = ""
     if with_reason:
         before, after = _ANALYSIS, _REASON_AND_FIX
         opening, ending = '"analysis": "...", ', ', "reason": "...", "fix": "..."'
+    if asks_outcome:
+        before, after, opening = before + _FAILED, after + _IF_SOUND, f'{opening}"failed": BOOLEAN, '
     return (
-        f"The log ends here. Which of steps {first} to {last} is the decisive step?\n{before}"
+        f"The log ends here. {asked}\n{before}"
         f'- "candidates": up to {MOST_CANDIDATES} different steps, the likeliest first, each with the '
         "probability that it is the decisive one. List every step that a careful reviewer might choose, "
         "and be sure of one only where the log leaves no doubt. The probabilities sum to at most 1; the rest "
@@ -75,10 +110,11 @@ def _object(**properties: Any) -> dict[str, Any]:
     }
 
 
-def response_format(with_reason: bool) -> dict[str, Any]:
+def response_format(with_reason: bool, asks_outcome: bool) -> dict[str, Any]:
     """Return a ranking's JSON schema. It sets no bounds, because several servers refuse those keywords."""
     candidate = _object(step={"type": "integer"}, probability={"type": "number"})
-    ranked = {
+    ranked: dict[str, Any] = {
+        **({"failed": {"type": "boolean"}} if asks_outcome else {}),
         "candidates": {"type": "array", "items": candidate},
         "fault": {"type": "string", "enum": list(FAULTS)},
     }
@@ -95,6 +131,7 @@ class Ranking:
     reason: str | None
     analysis: str | None = None
     fix: str | None = None
+    failed: bool | None = None  # None if the reply doesn't say
 
 
 def _lowered(value: dict[str, Any]) -> dict[str, Any]:
@@ -130,17 +167,27 @@ def _candidates(pairs: list[tuple[int | None, float | None]], steps: range) -> C
     return tuple((step, share / total) for step, share in best if share > 0)
 
 
-def read_ranking(reply: str, steps: range) -> Ranking | None:
-    """Return the last ranking in a reply, or None if it holds none."""
+def _verdict(fields: dict[str, Any]) -> bool | None:
+    return _VERDICTS.get(str(fields.get("failed")).strip().lower())
+
+
+def read_ranking(reply: str, steps: range, asks_outcome: bool = False) -> Ranking | None:
+    """Return the last ranking in a reply, or None if it holds none. A verdict counts only if asked for."""
+
+    def is_ranking(fields: dict[str, Any]) -> bool:
+        # A model that finds a run sound may leave the list out.
+        return isinstance(fields.get("candidates"), list) or (asks_outcome and _verdict(fields) is False)
+
     text = re.sub(r",(\s*[\]}])(?=\s*(?:[\]},`]|$))", r"\1", without_thinking(reply))  # trailing commas
     objects = [_lowered(value) for value in json_values(text) if isinstance(value, dict)]
-    found = next((own for own in reversed(objects) if isinstance(own.get("candidates"), list)), None)
-    if found is None:
+    if (found := next(filter(is_ranking, reversed(objects)), None)) is None:
         return None
     reason, analysis, fix = (_sentence(found.get(key)) for key in ("reason", "analysis", "fix"))
-    if not (pairs := list(map(_pair, found["candidates"]))):
-        return Ranking((), None, reason, analysis)
+    failed = _verdict(found) if asks_outcome else None
+    # A run that succeeded has no decisive step, whatever slips the model lists.
+    if failed is False or not (pairs := list(map(_pair, found["candidates"]))):
+        return Ranking((), None, reason, analysis, failed=failed)
     candidates = _candidates(pairs, steps)
     if not candidates and all(step is None or step in steps for step, _ in pairs):
         return None
-    return Ranking(candidates or None, fault_kind(found.get("fault")), reason, analysis, fix)
+    return Ranking(candidates or None, fault_kind(found.get("fault")), reason, analysis, fix, failed)

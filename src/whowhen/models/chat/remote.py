@@ -53,12 +53,14 @@ class Remote:
 
 
 def _ranking(question: Question, text: str) -> Answer | None:
-    if (found := ranking.read_ranking(text, question.named_steps())) is None:
+    if (found := ranking.read_ranking(text, question.named_steps(), question.asks_outcome)) is None:
         return None
     if found.candidates is None:
-        return Answer(None, cause=OUTSIDE)
+        return Answer(None, cause=OUTSIDE, failed=found.failed)
+    if found.failed and not found.candidates:
+        return Answer(None, cause="named no step of a run that it found to have failed", failed=True)
     option = found.candidates[0][0] - question.excerpt.start if found.candidates else None
-    answer = Answer(option, candidates=found.candidates, fault=found.fault)
+    answer = Answer(option, candidates=found.candidates, fault=found.fault, failed=found.failed)
     if not question.with_reason:
         return answer
     return replace(answer, reason=found.reason, analysis=found.analysis, fix=found.fix)
@@ -191,7 +193,9 @@ class RemoteResponder:
 
     def _sample(self, question: Question, prompt: Prompt, number: int) -> Answer:
         remote = self.remote
-        form = ranking.response_format(question.with_reason) if question.kind == "rank" else None
+        form = None
+        if question.kind == "rank":
+            form = ranking.response_format(question.with_reason, question.asks_outcome)
         chosen = remote.sampling.parameters()
         request = Request(remote.model, prompt.messages, remote.max_tokens, chosen, form, number)
         completion = self._complete(question, request, len(prompt.ids))

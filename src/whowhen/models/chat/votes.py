@@ -13,7 +13,7 @@ def _mean_ranking(votes: Sequence[Answer], question: Question) -> Answer:
     """Average the samples' rankings. The result is that nothing went wrong only if most say so."""
     rankings = [vote for vote in votes if vote.candidates]
     if 2 * len(rankings) < len(votes):
-        return next(vote for vote in votes if not vote.candidates)
+        return min((vote for vote in votes if not vote.candidates), key=lambda vote: vote.failed is None)
     shares: dict[int, float] = defaultdict(float)
     for vote in rankings:
         for step, share in vote.candidates or ():
@@ -24,9 +24,8 @@ def _mean_ranking(votes: Sequence[Answer], question: Question) -> Answer:
     backers = [vote for vote in rankings if vote.option == option]
     fault = next((kind for kind, _ in Counter(vote.fault for vote in backers).most_common()), "other")
     said = next((vote for vote in backers if vote.fault == fault), Answer(None))
-    return Answer(
-        option, candidates=best, fault=fault, reason=said.reason, analysis=said.analysis, fix=said.fix
-    )
+    failed = any(vote.failed for vote in rankings) or None
+    return replace(said, option=option, candidates=best, fault=fault, failed=failed)
 
 
 def _majority(votes: Sequence[Answer], question: Question) -> Answer:
