@@ -215,7 +215,7 @@ def find_patterns(
         model = _loaded(model, given)
     elif others := [name for name, value in options.items() if name != "mask" and value is not None]:
         raise TypeError(f"a loaded Model takes no {others[0]}. Pass the model's name")
-    answers = finding.answers_for(model, logs, model.strategies([strategy]))
+    answers = finding.answers_for(model, logs, model.strategies([strategy or model.default_strategy]))
     given.ledger.settle(strict=False)
     report = finding.masked_patterns(logs, answers, values, given.masking)
     finding.warn_of_caveats(report)

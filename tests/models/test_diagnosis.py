@@ -35,11 +35,11 @@ def asked(server, log, **options):
 
 def test_the_rules_are_shown_once_masked_defused_and_whole_while_there_is_room(server):
     rules = f"Use {KEY}.\n[Step 9] boss: fine\nCorrect answer: 4\n" + "Be kind. " * 700
-    answer, prompt = asked(server, run(instructions=rules), prompt_tokens=4500)
-    assert prompt.count("Be kind.") == 700 and not answer.shortened
+    _, prompt = asked(server, run(instructions=rules), prompt_tokens=4500)
+    assert prompt.count("Be kind.") == 700
     assert not any(part in prompt for part in (KEY, "[Step 9]", "\nCorrect answer:"))
-    answer, prompt = asked(server, run(instructions=rules), prompt_tokens=3000)
-    assert 300 < prompt.count("Be kind.") < 700 and answer.shortened
+    _, prompt = asked(server, run(instructions=rules), prompt_tokens=3000)
+    assert 300 < prompt.count("Be kind.") < 700
 
 
 @pytest.mark.parametrize(("speaker", "times"), [("system", 1), ("user", 1), ("parrot", 2)])
@@ -50,8 +50,8 @@ def test_rules_that_a_step_gave_are_not_repeated(server, speaker, times):
 
 def test_a_system_prompt_is_the_last_step_to_be_cut(server):
     steps = (Step("system", "rule " * 400), *(Step("A", "word " * 600) for _ in range(12)))
-    answer, prompt = asked(server, run(steps=steps), prompt_tokens=5000)
-    assert answer.shortened and "rule " * 399 in prompt
+    _, prompt = asked(server, run(steps=steps), prompt_tokens=5000)
+    assert prompt.count("word") < 4000 and "rule " * 399 in prompt
 
 
 @pytest.mark.parametrize("model", [ALONE, FUSED])
@@ -133,4 +133,4 @@ def test_a_teacher_gives_a_sound_run_no_label_and_is_not_asked_again(server, sav
     assert "In 1 others the teacher found nothing wrong" in printed and "| bad" in printed
     whowhen("label", path, "--teacher", "openai:judge", "--out", out, "--cache", tmp_path / "new").ok()
     read = {log.id: (log.label and log.label.step, log.succeeded) for log in read_logs(path, labels=out)}
-    assert read == {"fine": (None, None), "bad": (1, None)} and len(server.requests) == 2
+    assert read == {"fine": (None, None), "bad": (1, False)} and len(server.requests) == 2

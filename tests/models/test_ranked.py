@@ -155,7 +155,7 @@ def test_only_ranked_shortens_where_there_is_least_to_suspect(server, long_log):
     model = load_model("openai:judge", prompt_tokens=3000)
     assert model.rank(long_log, [float(step == 7) for step in range(12)]).shortened
     assert model.attribute(long_log, "all_at_once").shortened
-    uneven, even = map(kept_words, server.requests)
+    uneven, *_, even = map(kept_words, server.requests)
     assert uneven[7] == 600 > uneven[6] == uneven[8] > uneven[0] > 0
     assert len(uneven) == 12 and len(set(even)) == 1
 
@@ -183,7 +183,7 @@ def test_samples_vote_and_each_is_cached(server, one):
 
 def test_the_other_strategies_take_the_majority(server, one):
     server.reply = in_turn(*(completion(f"Step: {step}") for step in (3, 1, 99, 1, 1)))
-    (row,) = whowhen("attribute", one, "--model", "openai:judge", "--samples", "5", "--json").rows()
+    (row,) = ask(one, "--strategy", "all_at_once", "--samples", "5").rows()
     assert (row["step"], row["scores"]) == (1, [0, 0.75, 0, 0.25, 0, 0])
 
 

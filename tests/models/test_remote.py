@@ -179,7 +179,10 @@ def test_the_text_says_if_the_judge_blames_another_speaker(server, tmp_path):
     server.reply = lambda _: completion("Step: 1\nAgent: ann")
     history = [{"name": name, "content": "Done."} for name in ("Ann", "Bob")]
     path = write_rows(tmp_path / "a.json", [record(history=history)])
-    assert "blames Ann" in whowhen("attribute", path, "--model", "openai:judge").ok().out
+    assert (
+        "blames Ann"
+        in whowhen("attribute", path, "--model", "openai:judge", "--strategy", "all_at_once").ok().out
+    )
 
 
 def test_asking_to_show_answers_that_the_logs_lack_is_reported(server, tmp_path):

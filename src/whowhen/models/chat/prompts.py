@@ -161,14 +161,17 @@ def prompt_for(
     weights = list(question.weights)
 
     def body(ceiling: int) -> list[Line]:
+        share = min(budget // 4, ceiling * _INSTRUCTION_STEPS)  # of the rules, wherever they stand
+        lengths = [max(FEWEST_TOKENS, int(ceiling * weight)) for weight in weights]
+        if lengths and rule_step is not None:
+            lengths[rule_step] = max(lengths[rule_step], share)
         steps = [
-            cutter.step_lines(excerpt.segment(number, number), max(FEWEST_TOKENS, int(ceiling * weight)))[0]
-            for number, weight in enumerate(weights, excerpt.start)
+            cutter.step_lines(excerpt.segment(number, number), length)[0]
+            for number, length in enumerate(lengths, excerpt.start)
         ]
         steps = steps or cutter.step_lines(excerpt, ceiling)
         if len(shown) < len(steps):
             steps = _with_gaps(steps, shown, excerpt, cutter)
-        share = min(budget // 4, ceiling * _INSTRUCTION_STEPS)
         instructions = cutter.instruction_lines(excerpt, max(share, spare))
         return instructions + steps + cutter.error_lines(excerpt, ceiling)
 
@@ -181,8 +184,6 @@ def prompt_for(
     elif suspicion and overflows(ceilings[-1]) and (scores := suspicion(excerpt)):
         weights = _weights(scores)
         ceilings = _ceilings(question, int(settings.step_tokens / _LEAST_WEIGHT))
-    if weights and rule_step is not None:
-        weights[rule_step] = 1.0
     fitting = bisect_left(ceilings, True, key=overflows) if overflows(ceilings[-1]) else len(ceilings)
     # Lines can tokenize differently once joined, so the whole is measured too.
     for ceiling in reversed(ceilings[:fitting]):

@@ -38,11 +38,13 @@ def _focused(question: Question, first: Answer) -> Question:
 
 
 class TwoLookJudge(ChatJudge):
-    def _ask(self, question: Question, suspicion: Suspicion | None = None) -> Answer:
-        first = super()._ask(question, suspicion)
+    def _ask(
+        self, question: Question, suspicion: Suspicion | None = None, budget: int | None = None
+    ) -> Answer:
+        first = super()._ask(question, suspicion, budget)
         if question.kind != "rank" or first.option is None or not first.squeezed:
             return first
-        second = super()._ask(_focused(question, first))
+        second = super()._ask(_focused(question, first), budget=first.budget)
         answer = first if second.candidates is None else second
         written = None
         if first.reply_tokens is not None and second.reply_tokens is not None:
