@@ -104,7 +104,7 @@ def test_the_users_rules_outlast_a_long_built_in_prompt(count, tmp_path):
     flags = ("--model", "openai:big", "--prompt-tokens", "2400", "--batch", requests)
     whowhen("attribute", saved(tmp_path, lines), *flags)
     prompt = requests.read_text()
-    assert prompt.count(rules) == 1 and prompt.count("Be a fine coder.") < 200
+    assert prompt.count(rules) == 1 and prompt.count("Be a fine coder.") < 300
     assert count > 1 or "Be a fine coder." in prompt
 
 

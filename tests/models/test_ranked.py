@@ -21,8 +21,8 @@ def one(tmp_path):
     return write_rows(tmp_path / "one.jsonl", [record(history=history, mistake_agent="agent 1")])
 
 
-def ask(path, *options, model="openai:judge"):
-    return whowhen("attribute", path, "--model", model, "--strategy", "ranked", "--json", *options)
+def ask(path, *options, model="openai:judge", strategy="ranked"):
+    return whowhen("attribute", path, "--model", model, "--strategy", strategy, "--json", *options)
 
 
 def pairs(row):
@@ -183,7 +183,7 @@ def test_samples_vote_and_each_is_cached(server, one):
 
 def test_the_other_strategies_take_the_majority(server, one):
     server.reply = in_turn(*(completion(f"Step: {step}") for step in (3, 1, 99, 1, 1)))
-    (row,) = ask(one, "--strategy", "all_at_once", "--samples", "5").rows()
+    (row,) = ask(one, "--samples", "5", strategy="all_at_once").rows()
     assert (row["step"], row["scores"]) == (1, [0, 0.75, 0, 0.25, 0, 0])
 
 

@@ -17,8 +17,8 @@ def one(tmp_path):
     return write_rows(tmp_path / "one.jsonl", marked_records(1)[:1])
 
 
-def ask(path, *options, model="openai:judge"):
-    return whowhen("attribute", path, "--model", model, "--json", *options)
+def ask(path, *options, model="openai:judge", strategy="all_at_once"):
+    return whowhen("attribute", path, "--model", model, "--strategy", strategy, "--json", *options)
 
 
 def in_turn(*replies):
@@ -51,7 +51,7 @@ def test_another_model_gets_no_cached_reply(server, one):
 
 def test_the_switches_change_the_prompt(server, one):
     assert ask(one, "--show-answer", "--no-reasons").rows()[0]["reason"] is None
-    load_model("openai:judge", show_answer=True).attribute(read_logs(one)[0])
+    load_model("openai:judge", show_answer=True).attribute(read_logs(one)[0], "all_at_once")
     without, with_reasons = map(prompt_of, server.requests)
     assert "Correct answer: SECRETANSWER" in without and "Reason" not in without
     assert "Correct answer: SECRETANSWER" in with_reasons and "Reason" in with_reasons
@@ -260,10 +260,7 @@ def test_a_dry_run_sends_nothing_and_bounds_the_requests(server, data):
     estimates = {name: int(count) for name, count in re.findall(r"\| (\w+) +\| +(\d+) \|", out)}
     assert estimates["step_by_step"] == sum(len(log.steps) for log in read_logs(data))
     for strategy in STRATEGIES:
-        assert (
-            sum(row["tokens"] for row in ask(data, "--strategy", strategy).rows())
-            <= 100 * estimates[strategy]
-        )
+        assert sum(row["tokens"] for row in ask(data, strategy=strategy).rows()) <= 100 * estimates[strategy]
     whowhen("attribute", data, "--dry-run").refused("remote models")
 
 

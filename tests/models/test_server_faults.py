@@ -28,7 +28,7 @@ def long(tmp_path):
 
 
 def ask(path, *options, model="openai:judge"):
-    return whowhen("attribute", path, "--model", model, "--json", *options)
+    return whowhen("attribute", path, "--model", model, "--strategy", "all_at_once", "--json", *options)
 
 
 def test_an_evaluation_that_met_an_outage_says_so_and_a_rerun_completes_it(server, tmp_path):

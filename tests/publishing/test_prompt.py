@@ -45,7 +45,7 @@ def test_it_is_the_masked_prompt_that_a_server_gets(server):
     built = build_prompt(log, "openai:judge")
     assert server.requests == [] and "hunter2" not in built[0]["content"]
     server.reply = lambda request: completion("Step: 0")
-    load_model("openai:judge").attribute(log)
+    load_model("openai:judge").attribute(log, "all_at_once")
     assert [request["messages"] for request in server.requests] == [built]
 
 

@@ -131,7 +131,7 @@ def test_a_rerun_asks_only_for_what_is_missing_and_keeps_a_persons_rows(server, 
     done = api.label(logs, "openai:big", out=out, cache=tmp_path / "2")
     assert (done.labels, done.missing, len(server.requests)) == (4, (), 2)
     assert before.startswith(mine) and out.read_bytes().startswith(before)
-    assert [own.id for own in done.review[:2]] == ["job-2-0", "job-2-1"]
+    assert [own.id for own in done.review[-2:]] == list(done.sound) == ["job-2-0", "job-2-1"]
     assert "job-1-0" not in [own.id for own in done.review]
     label = api.read_logs(logs)[2].label
     assert (label.step, label.by) == (other, None)
@@ -348,7 +348,7 @@ def test_the_teachers_analysis_and_fix_are_asked_for_masked_and_stored(tmp_path)
     whowhen("label", logs, *TEACHER, "--out", out, "--batch", requests).ok()
     (request,) = read_rows(requests)
     schema = request["body"]["response_format"]["json_schema"]["schema"]
-    assert schema["required"] == ["analysis", "candidates", "fault", "reason", "fix"]
+    assert schema["required"] == ["analysis", "failed", "candidates", "fault", "reason", "fix"]
     assert "Rest it on the log alone" in prompt_of(request["body"])
     said = {"analysis": f"It used {key}.", "candidates": [0], "fault": "other", "fix": f"Hide {key}."}
     body = {"choices": [{"message": {"content": json.dumps(said)}}]}

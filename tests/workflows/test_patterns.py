@@ -137,7 +137,7 @@ def test_runs_that_get_no_reply_are_a_pattern_unless_none_gets_one(patterns, ser
 
 def test_a_dry_run_and_a_batch_hold_only_the_runs_to_ask_about(patterns, server, tmp_path):
     runs = [shop_run(0, "refund"), shop_run(1, "refund", mistake_step=1), shop_run(2)]
-    assert "| all_at_once |        1 |" in patterns(runs, "--dry-run", model="openai:m").ok().out
+    assert "| ranked   |        1 |" in patterns(runs, "--dry-run", model="openai:m").ok().out
     assert patterns(runs, "--batch", tmp_path / "batch.jsonl", model="openai:m").ok().out == ""
     assert len((tmp_path / "batch.jsonl").read_text().splitlines()) == 1
     assert not server.requests
