@@ -356,5 +356,6 @@ def test_the_teachers_analysis_and_fix_are_asked_for_masked_and_stored(tmp_path)
     whowhen("label", logs, *TEACHER, "--out", out, "--replies", replies).ok()
     (log,) = api.read_logs(logs)
     assert (log.label.analysis, log.label.fix) == ("It used [SECRET_1].", "Hide [SECRET_1].")
+    out.unlink()  # a label marks its run as failed, which changes the prompt
     flags = ("--judge", "openai:big", "--model", "evidence", "--replies", replies, "--json")
     assert whowhen("attribute", logs, *flags).rows()[0]["fix"] == "Hide [SECRET_1]."
