@@ -128,11 +128,14 @@ def benchmark():
 @pytest.fixture(autouse=True)
 def no_real_server(tmp_path_factory):
     """No test may reach a paid server or the user's own files, whatever the shell has set."""
+    prefixes = ("PHOENIX", "LANGFUSE", "WHOWHEN_DATA")
     kept = {
-        name: value for name, value in os.environ.items() if "OPENAI" not in name and name != "WHOWHEN_DATA"
+        name: own for name, own in os.environ.items() if not ("OPENAI" in name or name.startswith(prefixes))
     }
     # Port 0 can never be connected to.
     own = {"OPENAI_BASE_URL": "http://127.0.0.1:0/v1", "NO_PROXY": f"127.0.0.1,{kept.get('NO_PROXY', '')}"}
+    own |= dict.fromkeys(("PHOENIX_ENDPOINT", "LANGFUSE_BASE_URL"), "http://127.0.0.1:0")
+    own["PHOENIX_DISCOVER_CONFIG"] = "false"
     own["XDG_CACHE_HOME"] = str(tmp_path_factory.getbasetemp() / "cache")
     with patch.dict(os.environ, kept | own, clear=True):
         yield

@@ -15,7 +15,7 @@ from whowhen.errors import InputError
 from whowhen.evaluation.figures import Gain as Gain
 from whowhen.evaluation.figures import Row as Row
 from whowhen.logs import writing
-from whowhen.logs.read_options import ReadOptions, read_instructions
+from whowhen.logs.read_options import ReadOptions, cut_off, read_instructions
 from whowhen.models.chat_models import ChatModel
 from whowhen.models.load import load
 from whowhen.models.model import Model as Model
@@ -45,16 +45,20 @@ def read_logs(
     kinds: Mapping[str, str] | None = None,
     outcome: str | None = None,
     instructions: str | Path | None = None,
+    since: str | None = None,
 ) -> list[Trajectory]:
-    """Read the logs in a file, a folder or a named data set, or in messages or runs that are in memory.
+    """Read the logs in a file, a folder, a tracer or a named data set, or messages or runs in memory.
 
     `format` overrides recognition, `labels` names a labels file, `agents` maps old names to new ones,
     `kinds` maps names to "agent", "tool", "user" or "system", and `outcome` is "KEY" or "KEY=VALUE".
     `instructions` names a file with the agents' system prompt or policy, for runs whose log lacks it.
+    `since`, such as "24h", keeps only the recent runs of "phoenix:PROJECT" or "langfuse:".
     """
     files = [Path(labels)] if labels else []
     rules = read_instructions(instructions)
-    options = ReadOptions(format, files, agents or {}, kinds or {}, outcome, instructions=rules)
+    options = ReadOptions(
+        format, files, agents or {}, kinds or {}, outcome, instructions=rules, since=cut_off(since)
+    )
     return read_anything(source, options)
 
 

@@ -35,7 +35,9 @@ def test_only_runs_without_a_system_prompt_take_the_file(tmp_path, policy):
     assert read_logs(path, instructions=policy) == read_logs(path)  # no step has moved
 
 
-@pytest.mark.parametrize("command", ["attribute", "patterns", "label", "eval"])
+@pytest.mark.parametrize(
+    "command", ["attribute", "patterns", "label", pytest.param("eval", marks=pytest.mark.slow)]
+)
 def test_a_judge_sees_them_once_and_masked(tmp_path, server, command):
     secret = "ghp_" + "a1B2c3D4e5F6" * 3
     (policy := tmp_path / "policy.txt").write_text(f"{POLICY} Log in with {secret}.")

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from whowhen.logs.read_options import ReadOptions, pairs_in, read_instructions
+from whowhen.logs.read_options import ReadOptions, cut_off, pairs_in, read_instructions
 from whowhen.strategies import STRATEGIES
 
-DATA_HELP = "A file, a folder, or a name from `whowhen datasets`."
+DATA_HELP = "A file, a folder, phoenix:PROJECT, langfuse:, or a name from `whowhen datasets`."
 RECIPE_HELP = "A YAML file, or a built-in name such as quickstart or classifier-cpu."
 
 RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help=RECIPE_HELP)]
@@ -128,6 +128,15 @@ Instructions = Annotated[
         rich_help_panel=_READING,
     ),
 ]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        "--since",
+        metavar="TIME",
+        help="Only a tracer's recent runs, as in 24h, 7d or 2030-01-31.",
+        rich_help_panel=_READING,
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -138,6 +147,7 @@ class ReadingFlags:
     kinds: Kinds = None
     outcome: Outcome = None
     instructions: Instructions = None
+    since: Since = None
 
     def options(self) -> ReadOptions:
         return ReadOptions(
@@ -147,4 +157,5 @@ class ReadingFlags:
             kinds=pairs_in(self.kinds, "--kind", "NAME=KIND"),
             outcome=self.outcome,
             instructions=read_instructions(self.instructions),
+            since=cut_off(self.since),
         )

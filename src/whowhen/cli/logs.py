@@ -27,6 +27,7 @@ from whowhen.models.load import load
 from whowhen.reports.text import attribution_text, blame_summary, log_text
 from whowhen.workflows import attribute as attributing
 from whowhen.workflows.attribute import most_cost
+from whowhen.workflows.write_back import WriteBack
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,10 @@ def attribute(
     html: Html = None,
     judge: model_flags.Judge = None,
     ask_below: model_flags.AskBelow = None,
+    write_back: Annotated[
+        bool,
+        typer.Option("--write-back", help="Put each answer on its span, in the tracer that it came from."),
+    ] = False,
     *,
     flags: ModelFlags,
     reading: ReadingFlags,
@@ -55,12 +60,21 @@ def attribute(
         raise InputError("--dry-run doesn't count --explain, which adds one request a log. Leave it out.")
     if html:
         flags.require_answers("--html")
+    if write_back:
+        flags.require_answers("--write-back")
+    writer = WriteBack(sources) if write_back else None
     pages.check(html)
     attributing.start(loaded)
-    with arriving_logs(sources, reading.options(), ids or (), wait=flags.dry_run) as read:
+    with arriving_logs(
+        [writer.tracer] if writer else sources, reading.options(), ids or (), wait=flags.dry_run
+    ) as read:
         # A stream may have no end, so only what will be used is kept.
         logs, answers, printed = [], [], []
-        for part in filter(None, read if ids else map(attributing.failed_runs, read)):
+        for arrived in read:
+            if writer:
+                writer.withdraw(log for log in arrived if log.succeeded)
+            if not (part := arrived if ids else attributing.failed_runs(arrived)):
+                continue
             if flags.dry_run:
                 model_flags.print_costs(most_cost(loaded, part, strategies))
                 continue
@@ -73,6 +87,8 @@ def attribute(
                         answers.append(answer)
                     run = MaskedRun(log, loaded.options.masking)
                     shown = run.answer(answer)
+                    if writer:
+                        writer.add(run.log, shown, loaded.source)
                     if as_json:
                         print(json.dumps(attribution_record(shown)), flush=True)
                     else:
@@ -86,6 +102,8 @@ def attribute(
             logger.warning("%s: not written, because no run was attributed.", html)
         if not flags.dry_run:
             loaded.options.ledger.settle()
+        if writer:
+            writer.finish()
 
 
 def show(

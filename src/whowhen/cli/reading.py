@@ -12,6 +12,7 @@ from whowhen.logs.log_files import STDIN_PLACE
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Remarks
 from whowhen.logs.streams import Stream
+from whowhen.logs.tracers.tracer import Tracer
 from whowhen.records import Trajectory
 
 logger = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ def _report(refusals: Sequence[str]) -> None:
 
 @contextmanager
 def readable_logs(
-    sources: Sequence[str], options: ReadOptions, ids: Sequence[str] = (), piped: bytes | None = None
+    sources: Sequence[str | Tracer], options: ReadOptions, ids: Sequence[str] = (), piped: bytes | None = None
 ) -> Iterator[list[Trajectory]]:
     """Yield at least one log. A bad file is reported now, and makes the status 2 after the block."""
     logs, refusals = read_selection(sources, ids, options, piped)
@@ -52,13 +53,13 @@ def _reported(
 
 @contextmanager
 def arriving_logs(
-    sources: Sequence[str], options: ReadOptions, ids: Sequence[str], wait: bool
+    sources: Sequence[str | Tracer], options: ReadOptions, ids: Sequence[str], wait: bool
 ) -> Iterator[Iterable[list[Trajectory]]]:
     """As `readable_logs`, but a stream of runs on standard input is given in batches, as it arrives."""
     refusals, piped = list[str](), None
     remarks = Remarks(refusals=refusals)
     # Ids and labels may name a run that is still to come.
-    if list(sources) == ["-"] and not (wait or ids or options.labels):
+    if list(sources) == ["-"] and not (wait or ids or options.labels or options.since):
         stream = Stream(options, remarks)
         batches = stream.batches()
         if (first := next(batches, None)) is not None:

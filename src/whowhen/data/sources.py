@@ -1,4 +1,4 @@
-"""The logs that a DATA or LOG argument names: a path, or a data set."""
+"""The logs that a DATA or LOG argument names: a path, a tracer or a data set."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,6 +19,8 @@ from whowhen.logs.log_files import LOG_SUFFIX
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.reader import Named, Reader
 from whowhen.logs.run_fields import Remarks
+from whowhen.logs.tracers import names_tracer
+from whowhen.logs.tracers.tracer import Tracer
 from whowhen.logs.who_and_when import SUBSETS
 from whowhen.logs.writing import require_whole
 from whowhen.records import Trajectory
@@ -59,7 +61,7 @@ def _sample() -> list[Trajectory]:
     return sample_logs()
 
 
-def _named(sources: Sequence[str | Path]) -> Named:
+def _named(sources: Sequence[str | Path | Tracer]) -> Named:
     """Return the data sets by name, without those whose name was given and is an existing path."""
     published = {name: partial(read_named, own) for name, own in DATA_SETS.items()}
     named: Named = {**published, "who-and-when": _who_and_when, "sample": _sample}
@@ -131,7 +133,8 @@ def read_corpus(data: Data, options: ReadOptions | None = None) -> Corpus:
         raise TypeError(
             "data should be a path or a data set's name, a list of those, or a list of Trajectory"
         )
-    weights = [split_weight(own) for own in sources]
+    # A project's name may look like a weight.
+    weights = [(own, 1.0) if names_tracer(own) else split_weight(own) for own in sources]
     sources = [own for own, _ in weights]
     reader = Reader(options, Remarks(), _named(sources), read_recognised)
     source = listed(list(map(str, sources)))
@@ -187,7 +190,7 @@ def read_anything(source: object, options: ReadOptions) -> list[Trajectory]:
 
 
 def read_selection(
-    sources: Sequence[str],
+    sources: Sequence[str | Tracer],
     ids: Sequence[str] = (),
     options: ReadOptions | None = None,
     piped: bytes | None = None,
@@ -196,14 +199,15 @@ def read_selection(
     refusals: list[str] = []
     reader = Reader(options, Remarks(refusals=refusals), _named(sources), read_recognised, piped)
     # `logs/*` names the labels file along with its logs, which would then be read twice.
-    ordered = sorted(sources, key=is_labels)
+    ordered = sorted(sources, key=lambda own: isinstance(own, str) and is_labels(own))
     read = [(found, own) for own, part in zip(ordered, reader.read(ordered), strict=True) for found in part]
     counts = Counter(found.log.id for found, _ in read)
     for found, source in read:
         if counts[found.log.id] > 1:
             found.log = replace(found.log, id=f"{found.log.id}@{source}")
-    logs = reader.finish([found for found, _ in read], listed(sources))
+    names = listed(list(map(str, sources)))
+    logs = reader.finish([found for found, _ in read], names)
     if logs and (missing := sorted(set(ids) - {own for log in logs for own in (log.id, log.alias)})):
-        refusals.append(f"{listed(sources)}: no log has the id {missing[0]!r}. `whowhen show` lists the ids.")
+        refusals.append(f"{names}: no log has the id {missing[0]!r}. `whowhen show` lists the ids.")
         return [], refusals
     return [log for log in logs if not ids or log.id in ids or log.alias in ids], refusals

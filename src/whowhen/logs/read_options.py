@@ -1,7 +1,9 @@
 """What a user can say about how logs are read."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
 
@@ -9,6 +11,8 @@ from whowhen.errors import InputError, listed
 from whowhen.logs.kinds import kinds_of, with_kinds
 from whowhen.records import Trajectory, name_key, normalised
 from whowhen.runtime.files import read_text
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def pairs_in(given: Sequence[str] | None, flag: str, form: str) -> dict[str, str]:
@@ -34,6 +38,19 @@ def read_instructions(path: str | Path | None) -> str | None:
     return text
 
 
+def cut_off(since: str | None) -> datetime | None:
+    """Return the time that --since means: so long ago, or a date. A date without a zone is in UTC."""
+    if since is None:
+        return None
+    try:
+        if ago := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([mhdw])", since.strip()):
+            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: float(ago[1])})
+        time = datetime.fromisoformat(since.strip())
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise InputError(f"--since: {since!r} is not a time. Write 30m, 24h, 7d, 2w or 2030-01-31.") from None
+
+
 def _has_system_prompt(log: Trajectory) -> bool:
     """A system step that comes after an agent has spoken is a notice, and not the prompt."""
     opening = takewhile(lambda step: step.kind != "agent", log.steps)
@@ -50,6 +67,7 @@ class ReadOptions:
     more_labels: Sequence[Path] = ()  # a recipe's: read as well, and they need not name any log
     second_labels: Path | None = None  # only scored against, so passed over where it lies beside the logs
     instructions: str | None = None  # the text, for runs that have no system prompt
+    since: datetime | None = None  # only a tracer's runs that went on after this
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "agents", {name_key(old): new for old, new in self.agents.items()})

@@ -33,11 +33,13 @@ from whowhen.logs.log_files import (
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Origin, Remarks
 from whowhen.logs.silent_runs import check_silent
+from whowhen.logs.tracers import names_tracer, open_tracer
+from whowhen.logs.tracers.tracer import Tracer
 from whowhen.records import Trajectory
 
 logger = logging.getLogger(__name__)
 
-Source = str | Path | InMemory
+Source = str | Path | InMemory | Tracer
 Named = Mapping[str, Callable[[], Sequence[Path | Trajectory]]]  # a data set's name, and its files or logs
 Recognise = Callable[[Sequence[Path]], Mapping[Path, Sequence[Trajectory]]]  # the logs in publishers' files
 
@@ -158,6 +160,10 @@ class Reader:
     def _find(self, source: Source) -> Sequence[LogFile | Found]:
         if isinstance(source, InMemory):
             return [LogFile(None, "run", self.options, held=source)]
+        if isinstance(source, Tracer):
+            return source.read(self.options, self.remarks)
+        if names_tracer(source):
+            return open_tracer(str(source)).read(self.options, self.remarks)
         name = source.lower() if isinstance(source, str) else ""
         if name in self._named:
             return [found for part in self._named[name]() for found in self._part(part, name)]
@@ -212,6 +218,11 @@ class Reader:
 
     def read(self, sources: Sequence[Source]) -> list[list[Found]]:
         """Each source's logs. A run that spans sources is given for one of them."""
+        files = [own for own in sources if not (isinstance(own, Tracer) or names_tracer(own))]
+        if self.options.since and files:
+            raise InputError(
+                f"--since: works only on phoenix:PROJECT and langfuse:, not on {files[0]}. Leave it out."
+            )
         parts: dict[int, Sequence[LogFile | Found]] = {}
         for index, source in enumerate(sources):
             with self.remarks.tolerated():
