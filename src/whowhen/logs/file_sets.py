@@ -22,9 +22,10 @@ from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Remarks
 
 _SAMPLE = 200  # of a file's entries, to tell whether it is what its name suggests
-# What harnesses, SWE-bench and Claude Code keep beside their runs.
+# What harnesses, SWE-bench, Claude Code and Cline keep beside their runs.
 _SIDECARS = re.compile(
-    r"(results?|config|lock|reward|manifest|metadata|sessions-index|(\w+[._])?(report|preds|swebench))\.jsonl?"
+    r"(results?|config|lock|reward|manifest|metadata|sessions-index|(\w+[._])?(report|preds|swebench)"
+    r"|ui_messages|task_metadata|history_item|_index)\.jsonl?"
 )
 # Of Gemini CLI's logs.json, and of Claude Code's and Codex's history.jsonl.
 _PROMPT_LISTS = (

@@ -19,7 +19,11 @@ from whowhen.runtime.files import check_format, read_json
 PREPARED_FILE = "prepared.json"
 PREPARED_FORMAT = 2
 
-_NOT_LOGS = re.compile(r"\..*|__macosx|(licen[cs]e|readme)(\.(md|txt))?|dataset_dict\.json", re.IGNORECASE)
+# Aider's history is the one log that is a hidden file.
+_NOT_LOGS = re.compile(
+    r"\.(?!aider\.chat\.history).*|__macosx|(licen[cs]e|readme)(\.(md|txt))?|dataset_dict\.json",
+    re.IGNORECASE,
+)
 
 
 def entries_of(folder: Path) -> list[Path]:

@@ -19,6 +19,17 @@ from whowhen.logs.run_fields import Remarks, Run
 from whowhen.runtime.files import read_json
 
 _REWARD_FILES = ("verifier/reward.json", "verifier/reward.txt")  # in Harbor's order of priority
+_OF_A_CLINE_TASK = {
+    "ui_messages.json",
+    "claude_messages.json",
+    "context_history.json",
+    "task_metadata.json",
+    "delegation_metadata.json",
+    "history_item.json",
+    "settings.json",
+    "checkpoints",
+}
+_OF_A_CHATDEV_PROJECT = {"ChatChainConfig.json", "PhaseConfig.json", "RoleConfig.json"}
 _OF_A_JOB = {"config.json", "lock.json", "result.json", "job.log"}
 _OF_A_TRIAL = {*_OF_A_JOB, "trial.log", "exception.txt", "verifier", "artifacts", "user-agent"}
 
@@ -66,6 +77,10 @@ def without_bookkeeping(folder: Path, entries: Sequence[Path]) -> list[Path]:
         unwanted = {name for name in names if not name.startswith("trajectory")}
     elif names & _OF_A_JOB and any(map(_is_trial, entries)):
         unwanted = _OF_A_JOB
+    elif "api_conversation_history.json" in names:
+        unwanted = _OF_A_CLINE_TASK | {name for name in names if name.startswith("focus_chain_")}
+    elif "ChatChainConfig.json" in names:
+        unwanted = _OF_A_CHATDEV_PROJECT
     elif {"results.json", "simulations"} <= names:
         with suppress(InputError):
             unwanted = {"results.json"} if is_header(_fields_in(folder / "results.json")) else set()

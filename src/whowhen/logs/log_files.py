@@ -18,7 +18,8 @@ from whowhen.logs.labels import Found, is_prediction
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Origin, Remarks
 from whowhen.logs.spreadsheets import read_table
-from whowhen.runtime.files import CutLine, read_documents, text_in, values_in
+from whowhen.logs.text_logs import PlainText, opens_as_json, text_format, text_runs
+from whowhen.runtime.files import CutLine, limited_text, text_in, values_in
 
 STDIN_PLACE, STDIN_NAME = "standard input", "stdin"
 
@@ -82,11 +83,13 @@ def documents_in(path: Path | None, remarks: Remarks, piped: bytes | None = None
         return eval_documents(path)
     if suffixes[-1:] in ([".html"], [".htm"]):
         raise InputError(f"{file}: a web page, not a log. Pass the logs that it was made from.")
+    text = limited_text(path, file) if piped is None else text_in(piped, file)
+    named_json = path and (LOG_SUFFIX.search(path.name) or ROTATED_SUFFIX.search(path.name))
+    if text_format(text) or not (named_json or opens_as_json(text)):
+        return [(PlainText(text), file)]
     documents: list[Placed] = []
     try:
-        for line, value in (
-            read_documents(path, file) if piped is None else values_in(text_in(piped, file), file)
-        ):
+        for line, value in values_in(text, file):
             documents.append((value, f"{file}, line {line}"))
     except CutLine as cut:
         place = f"{file}, line {cut.line}"
@@ -112,7 +115,10 @@ def logs_in(
     """
     if documents:
         _require_logs(documents[0][0], file)
-    runs = find_runs(documents, file, options.format, remarks, join)
+    if documents and isinstance(first := documents[0][0], PlainText):
+        runs = text_runs(first.text, file, options.format, remarks)
+    else:
+        runs = find_runs(documents, file, options.format, remarks, join)
     runs = with_files_beside(runs, path, remarks) if path else runs
     columns = list(documents[0][0]) if documents and path and _is_table(path) else []
     subset = who_and_when.subset_of(path, columns) if path else None

@@ -33,6 +33,7 @@ from whowhen.logs.log_files import (
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Origin, Remarks
 from whowhen.logs.silent_runs import check_silent
+from whowhen.logs.text_logs import is_text_log
 from whowhen.logs.tracers import names_tracer, open_tracer
 from whowhen.logs.tracers.tracer import Tracer
 from whowhen.records import Trajectory
@@ -131,7 +132,7 @@ class Reader:
                     unique = LOG_SUFFIX.search(entry.name) and stems[stem(entry)] == 1
                     own = stem(entry) if unique else entry.name
                     found.append(LogFile(entry, name + own, self.options, in_folder=True, doubtful=True))
-                elif LOG_SUFFIX.search(entry.name):
+                elif LOG_SUFFIX.search(entry.name) or is_text_log(entry):
                     found.append(LogFile(entry, name + stem(entry), self.options, in_folder=True))
                 else:
                     self._skipped.append(str(entry))

@@ -21,6 +21,7 @@ from whowhen.logs.formats.values import items, loose
 from whowhen.logs.log_files import STDIN_NAME, STDIN_PLACE, documents_in, logs_in
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Remarks
+from whowhen.logs.text_logs import HEAD, text_format
 from whowhen.records import Trajectory
 from whowhen.runtime.files import Unfinished, require_short, text_in, values_in
 
@@ -82,6 +83,8 @@ class Stream:
             if not self._ids:
                 self.head += data
                 require_short(len(self.head), STDIN_PLACE)
+                # A text log may quote a line of JSON that looks like a run.
+                self._waits_for_end |= bool(text_format(self.head[:HEAD].decode(errors="replace")))
             logs = [log for line in BytesIO(data) for log in self._read_line(line)]
             if self._ids:
                 yield logs

@@ -33,7 +33,15 @@ class Events:
     nearby: Callable[[Path], Iterable[tuple[Path, str]]] = lambda path: ()
 
 
-Producer = Sequence[Objects | Events]  # the shapes that one program writes
+@dataclass(frozen=True)
+class Text:
+    """A file of text holds whole runs. `fits` gets its start, and `read` all of it."""
+
+    fits: Callable[[str], bool]
+    read: Callable[[str, str, Remarks], list[Run]]
+
+
+Producer = Sequence[Objects | Events | Text]  # the shapes that one program writes
 
 
 def run_of(messages: Iterable[Message], place: str, wrapper: Fields | None = None, **facts: Any) -> Run:

@@ -1,12 +1,15 @@
 """The transcripts of coding agents."""
 
 from whowhen.logs.formats.coding import (
+    aider,
     atif,
     claude_code,
+    cline,
     codex,
     codex_exec,
     gemini_cli,
     gemini_stream,
+    opencode,
     openhands,
     swe_agent,
 )
@@ -20,4 +23,7 @@ CODING_FORMATS: dict[str, Producer] = {
     "swe-agent": swe_agent.SHAPES,
     "mini-swe-agent": swe_agent.MINI_SHAPES,
     "openhands": openhands.SHAPES,
+    "cline": cline.SHAPES,
+    "opencode": opencode.SHAPES,
+    "aider": aider.SHAPES,
 }

@@ -6,12 +6,15 @@ from whowhen.logs.formats.frameworks import (
     adk,
     ag2_events,
     agents_state,
+    browser_use,
+    chatdev,
     crewai,
     inspect_ai,
     langgraph,
     smolagents,
     strands,
     tau_bench,
+    verifiers,
 )
 from whowhen.logs.formats.producer import Producer
 
@@ -25,6 +28,9 @@ FRAMEWORK_FORMATS: dict[str, Producer] = {
     "langgraph": langgraph.SHAPES,
     "strands": strands.SHAPES,
     "ag2-events": ag2_events.SHAPES,
+    "browser-use": browser_use.SHAPES,
+    "verifiers": verifiers.SHAPES,
+    "chatdev": chatdev.SHAPES,
 }
 
 
