@@ -226,7 +226,7 @@ def test_a_verifiers_task_is_a_category():
     ]
 
 
-def test_rollouts_share_an_id_and_have_a_column_for_each_reward_function(tmp_path, caplog):
+def test_rollouts_share_an_id_and_have_a_column_for_each_reward_function(tmp_path):
     call = json.dumps({"id": "c", "function": {"name": "python", "arguments": "{}"}})
     raised = {"role": "tool", "content": "Traceback (most recent call last):", "tool_calls": None}
     row = read_rows(VERIFIERS)[0] | {"id": 0, "reward": 1.0, "correct_answer": 1.0, "passed": 0.0}
@@ -241,12 +241,12 @@ def test_rollouts_share_an_id_and_have_a_column_for_each_reward_function(tmp_pat
         ("results:0", True, "Two", None),
         ("results:1", True, "Two", None),
         ("results:2", False, "Two", "ModelError -> Timeout"),
+        ("results:3", False, "Two", "ModelError -> Timeout"),
     ]
     assert reading(logs[0])[2:] == [
         says("python({})"),
         ("assistant", "tool", "python", True, raised["content"]),
     ]
-    assert "line 4: a rollout in which the model never replied" in caplog.text
 
 
 def test_browser_use():

@@ -75,6 +75,13 @@ def test_a_history_without_its_trailing_spaces_is_read_with_a_warning(tmp_path, 
     assert "spaces at the ends of its lines" in caplog.text
 
 
+def test_a_session_without_a_reply_is_a_run_only_if_an_error_ended_it(tmp_path, read):
+    (path := tmp_path / "chat.md").write_text(f"{SESSION}#### Go.  \n")
+    whowhen("show", path).refused("no model replied")
+    path.write_text(f"{SESSION}#### Go.  \n> litellm.APIError: down  \n")
+    assert read(path).error == "litellm.APIError: down"
+
+
 def test_chatdev():
     (log,) = shown(CHATDEV)
     assert log["task"] == "make a tide clock"
@@ -114,8 +121,9 @@ def test_chatdevs_prompts_tests_and_comments(tmp_path, read, ending):
 
 
 @pytest.mark.parametrize("path", [AIDER, CHATDEV], ids=["aider", "chatdev"])
-def test_saved_on_windows_under_any_name_or_piped(path, tmp_path, monkeypatch):
-    data = b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n")
+@pytest.mark.parametrize("end", [b"\r\n", b"\r"])
+def test_saved_elsewhere_under_any_name_or_piped(path, end, tmp_path, monkeypatch):
+    data = b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", end)
     (tmp_path / "copy.txt").write_bytes(data)
     pipe(monkeypatch, data)
     assert shown(path)[0]["steps"] == shown(tmp_path)[0]["steps"] == shown("-")[0]["steps"]
@@ -138,7 +146,7 @@ def test_a_folders_other_text_is_no_run_and_no_error(tmp_path):
     result = whowhen("show", tmp_path, "--json")
     ids = [json.loads(line)["id"] for line in result.out.splitlines()]
     assert (result.code, ids) == (0, [".aider.chat.history:0", ".aider.chat.history:1", "clock"])
-    assert "the model never replied: 1." in result.err
+    assert "no reply and no error: 1." in result.err
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from whowhen.logs.labels import Found
 from whowhen.logs.log_files import STDIN_PLACE, NotLogsError, documents_in, logs_in, natural, stem
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Remarks
+from whowhen.logs.text_logs import PlainText
 
 _SAMPLE = 200  # of a file's entries, to tell whether it is what its name suggests
 # What harnesses, SWE-bench, Claude Code and Cline keep beside their runs.
@@ -197,6 +198,10 @@ def read_files(files: Sequence[LogFile], remarks: Remarks) -> None:
             _refuse_lookalikes(documents, place)
             if any(value not in ([], {}, None) for value, _ in documents) or not file.in_folder:
                 file.found = logs_in(documents, place, file.name, file.path, file.options, own, join)
+            if not file.found and any(isinstance(value, PlainText) for value, _ in documents[:1]):
+                raise _NoTurnsError(
+                    f"{place}: no model replied in it. Pass the log of a run that got further."
+                )
             if not file.found and not file.joined:
                 raise _NoTurnsError(f"{place}: holds no logs. Remove the file or export it again.")
 

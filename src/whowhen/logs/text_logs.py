@@ -25,8 +25,9 @@ class PlainText:
 
 
 def _tidied(text: str) -> str:
-    """Without Windows' line ends, and the byte order mark that each appended file may bring."""
-    return text.replace("\r\n", "\n").replace("\ufeff", "")
+    """With one kind of line end, and without the byte order mark that each appended file may bring."""
+    # Among other line ends, a lone carriage return is a progress bar's.
+    return text.replace("\r\n" if "\n" in text else "\r", "\n").replace("\ufeff", "")
 
 
 def text_format(text: str) -> str | None:

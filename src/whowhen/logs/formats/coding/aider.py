@@ -79,7 +79,10 @@ def _read(text: str, place: str, remarks: Remarks) -> list[Run]:
     for start, end in pairwise([-1, *starts, len(lines)]):
         blocks = blocks_in(lines[start + 1 : end], start + 2)
         messages = _messages(blocks)
-        if {"user", "assistant"} <= {message.role for message in messages}:
+        if (
+            any(own.role == "assistant" or own.note == "error" for own in messages)
+            and messages[0].role == "user"
+        ):
             model = _MODEL.search(blocks[0].text)
             own = f"{place}, line {max(start, 0) + 1}"
             runs += coding_run(messages, own, started=starts.get(start), meta={"model": model and model[1]})
@@ -91,7 +94,7 @@ def _read(text: str, place: str, remarks: Remarks) -> list[Run]:
             "read as the model's. Check the steps with `whowhen show`."
         )
     if unanswered:
-        remarks.notes.append(f"{place}: passed over sessions in which the model never replied: {unanswered}.")
+        remarks.notes.append(f"{place}: passed over sessions with no reply and no error: {unanswered}.")
     return runs
 
 

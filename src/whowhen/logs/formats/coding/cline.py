@@ -172,7 +172,8 @@ def _read(entries: Sequence[Placed], place: str, remarks: Remarks) -> list[Run]:
         error=next((error for mark, error in _ENDINGS.items() if mark in last), ""),
         started=next((fields.get("ts") for fields, _ in lines), None),
     )
-    return [replace(run, task=task or run.task) for run in runs]
+    # The first request's step also holds the files that came with it.
+    return [replace(run, task=task) if task and run.task.startswith(task) else run for run in runs]
 
 
 def _is_display(fields: Fields) -> bool:

@@ -20,6 +20,7 @@ _ROLE = re.compile(r"^\| \*\*(?:assistant|user)_role_name\*\* \| (.*) \|$", re.M
 _TURN = re.compile(
     r"([^:\n]{1,100}): \*\*(?:\[Start Chat\]|.{1,200} on : (.{1,100}), turn \d+)\*\*\s*",
 )
+_PROMPT_END = re.compile(r"\] *(\n *\n|\Z)")
 _TESTS, _TESTS_PASSED = "**[Test Reports]**:", "The software run successfully"
 _COMMENTS = "**[User Provided Comments]**"
 
@@ -39,11 +40,10 @@ def _records(text: str) -> Iterator[_Record]:
 
 def _prompt_and_text(body: str, task: str) -> tuple[str, str]:
     """A turn opens with a system prompt in brackets. That quotes the task, which may hold brackets too."""
-    padded, closing = f"{body}\n\n", "]\n\n"
-    end = padded.find(closing)
-    if 0 <= (quoted := padded.find(task)) <= end:
-        end = padded.find(closing, quoted + len(task))
-    return (body[1:end], body[end + 1 :].strip()) if body.startswith("[") and end > 0 else ("", body)
+    end = _PROMPT_END.search(body)
+    if end and 0 <= (quoted := body.find(task)) <= end.start():
+        end = _PROMPT_END.search(body, quoted + len(task))
+    return (body[1 : end.start()], body[end.end() :].strip()) if end and body.startswith("[") else ("", body)
 
 
 def _run(records: Sequence[_Record], place: str) -> Run:

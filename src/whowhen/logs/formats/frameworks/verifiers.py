@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from whowhen.logs.formats.frameworks.entries import with_steps
 from whowhen.logs.formats.message_formats import chat
 from whowhen.logs.formats.messages import read_messages
 from whowhen.logs.formats.producer import Objects
@@ -38,9 +39,6 @@ def _read(value: Fields, place: str, remarks: Remarks) -> list[Run]:
     prompt, completion = _messages(fields["prompt"], "user"), _messages(fields["completion"], "assistant")
     raised = fields.get("error")
     error = word(loose(raised), "errorchainstr", "error") or error_text(raised)
-    if not completion:
-        remarks.notes.append(f"{place}: a rollout in which the model never replied was passed over.")
-        return []
     steps = [
         replace(step, failed=True) if step.kind == "tool" and _RAISED.match(step.content) else step
         for step in read_messages([*prompt, *completion], place, None, remarks).steps
@@ -52,9 +50,8 @@ def _read(value: Fields, place: str, remarks: Remarks) -> list[Run]:
     meta = {key: item for key, item in value.items() if key not in read}
     meta |= {"category": fields.get("task"), "example_id": pick(fields, "exampleid", "id")}
     wrapper["correct_answer"] = text_of(fields.get("answer"))
-    return [
-        Run(wrapper, tuple(steps), place, requests[-1].strip() if requests else "", error=error, meta=meta)
-    ]
+    task = requests[-1].strip() if requests else ""
+    return with_steps([Run(wrapper, tuple(steps), place, task, error=error, meta=meta)], remarks)
 
 
 SHAPES = (Objects(_fits, _read),)
