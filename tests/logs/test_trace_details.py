@@ -9,6 +9,7 @@ from made_logs import (
     ANSWERED,
     ASKED,
     TASK,
+    calls,
     event,
     genai_chat,
     genai_tool,
@@ -78,6 +79,26 @@ def test_each_input_gives_its_right_reading(name):
 @pytest.mark.parametrize("name", ["11a-langfuse-trace-table.json", "11b-langfuse-trace-table.csv"])
 def test_a_table_of_traces_is_refused_with_its_cure(name):
     whowhen("show", READERS / name, "--json").refused("has no observations", "/api/public/v2/observations")
+
+
+def test_a_table_of_traces_is_refused_even_if_its_inputs_are_messages(tmp_path):
+    row = {"id": "t", "timestamp": "2027-01-01", "bookmarked": False, "input": [ASKED], "output": ANSWERED}
+    whowhen("show", write_rows(tmp_path / "traces.jsonl", [row])).refused("has no observations")
+
+
+def test_llamaindex_gives_its_agents_results_and_prompts(read):
+    setup = json.dumps({"ev": "AgentSetup(input=[2 items], current_agent_name='clerk')"})
+    template = json.dumps({"prompt": "PromptTemplate(template='{query}')"})
+    counted = json.dumps({"blocks": [{"text": "7"}], "tool_name": "count", "raw_input": {}, "is_error": True})
+    spans = [
+        inference_span(1, 0, 0, 5, "CHAIN", "AgentWorkflow.run_agent_step", input__value=setup),
+        inference_span(2, 1, 0, 1, "LLM", "OpenAI._prepare_chat_with_tools", output__value="{'tools': []}"),
+        inference_span(3, 1, 1, 4, "LLM", "OpenAI.predict", input__value=template),
+        inference_llm(4, 3, 2, 3, [ASKED], calls()),
+        inference_span(5, 0, 6, 7, "TOOL", "FunctionTool.acall", tool__name="count", output__value=counted),
+    ]
+    steps = [(step.agent, step.content) for step in read(spans).steps]
+    assert steps == [("user", TASK), ("clerk", 'count({"aisle": 4})'), ("clerk", "[error] 7")]
 
 
 def test_a_label_by_number_is_not_used_where_the_steps_have_moved(tmp_path):

@@ -9,6 +9,7 @@ try from the same point is a run of its own.
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 from whowhen.logs.episodes import Dialogue, Episode, History, Said
 from whowhen.logs.formats.spans.system_prompts import instructions_of
@@ -162,7 +163,7 @@ def joined_conversations(sources: Sequence[Sequence[Found]]) -> list[list[Found]
     if not any(trace.episode.histories for trace in traces):
         return [list(source) for source in sources]
 
-    def order(trace: _Trace) -> tuple[object, ...]:
+    def order(trace: _Trace) -> tuple[Decimal, int, str]:
         histories = trace.episode.histories
         return trace.episode.start, histories[0].repeated if histories else 0, trace.found.log.id
 
@@ -176,7 +177,7 @@ def joined_conversations(sources: Sequence[Sequence[Found]]) -> list[list[Found]
             wholes[id(trace.found)] = None
         elif trace.later:
             chain = [trace]
-            while chain[-1].later:
-                chain.append(chain[-1].later)
+            while later := chain[-1].later:
+                chain.append(later)
             wholes[id(trace.found)] = _whole(chain)
     return [[own for found in source if (own := wholes.get(id(found), found))] for source in sources]

@@ -28,7 +28,7 @@ from whowhen.logs.formats.misreads import misread
 from whowhen.logs.formats.numbering import numbered
 from whowhen.logs.formats.order import in_time_order
 from whowhen.logs.formats.producer import Events, Objects, Placed
-from whowhen.logs.formats.refusals import no_steps, unread_program
+from whowhen.logs.formats.refusals import is_trace_table, no_steps, unread_program
 from whowhen.logs.formats.spans import otlp
 from whowhen.logs.formats.spans.span import ids_of
 from whowhen.logs.formats.spans.span_formats import SPAN_FORMATS, span_format_of
@@ -259,6 +259,8 @@ class _Finder:
     def _chosen(self, wrapper: Fields, said: list[Inner], place: str) -> None:
         run = min(said, key=Inner.precedence)
         values, reply = with_reply(loose(wrapper), run.values)
+        if is_trace_table(loose(wrapper)) and loose_key(run.path[0]) == "input" and not reply:
+            raise no_steps([wrapper], place)  # its input alone would pass for the whole run
         if values == run.values:  # a request with its reply is in order already
             values = [value for value, _ in in_time_order([(value, place) for value in values])]
         self._add(wrapper, values, place, prompts=prompts_beside(wrapper, run))

@@ -1,5 +1,6 @@
 """Each model call once, however many spans recorded it."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from whowhen.logs.formats.spans.tree import Node, enclosing
 from whowhen.logs.formats.values import decoded, loose
 
 NOTHING = ("", "None")  # some tracers print a reply that has only calls
+_TEMPLATE = re.compile(r"\w{0,20}PromptTemplate\(")  # which LlamaIndex prints in place of the prompt
 
 
 def _read_call(node: Node) -> None:
@@ -39,7 +41,8 @@ def _absorb(outer: Node, inner: Node) -> None:
     poorer = outer.said in NOTHING or raw or (inner.calls and not outer.calls)
     if not outer.said or (poorer and inner.said not in NOTHING):
         outer.reply = inner.reply
-    if len(inner.prompt) > len(outer.prompt):
+    is_template = len(outer.prompt) == 1 and _TEMPLATE.match(outer.prompt[0].content)
+    if len(inner.prompt) > len(outer.prompt) or (inner.prompt and is_template):
         outer.prompt = inner.prompt
     outer.agent = outer.agent or inner.agent
     outer.span.system = inner.span.system or outer.span.system

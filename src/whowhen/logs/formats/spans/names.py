@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from whowhen.logs.formats.values import decoded, loose, word
+from whowhen.logs.run_fields import text_of
 
 # Parts of one agent's loop, and a framework's own plumbing.
 _NO_AGENT = re.compile(
@@ -23,6 +24,7 @@ _AROUND_AGENT = (
 )
 _AROUND_TOOL = re.compile(r"(?:running tool: |execute_tool |tool\.)(.+)")
 _PRINTED_ROLE = re.compile(r"""\brole=(?:'([^'\n]{1,200})|"([^"\n]{1,200}))""")
+_PRINTED_AGENT = re.compile(r"current_agent_name='([^'\n]{1,200})'\)")
 
 
 def agent_named(*names: str) -> str:
@@ -38,6 +40,12 @@ def agent_of_span(name: str, given: Any = None) -> str:
             return (role[1] or role[2]).removesuffix("\\n").strip()
     inner = next((match[1] for around in _AROUND_AGENT if (match := around.fullmatch(name))), name)
     return agent_named(name) and agent_named(inner)
+
+
+def agent_of_step(name: str, given: Any) -> str:
+    """LlamaIndex names an agent only at the end of the printed event that its step was given."""
+    match = name.endswith(".run_agent_step") and _PRINTED_AGENT.search(text_of(given)[-300:])
+    return agent_named(match[1]) if match else ""
 
 
 def tool_of_span(name: str) -> str:

@@ -61,16 +61,19 @@ def attributed(fields: Fields) -> Span:
         agent = names.agent_of_span(name, flat.get("input.value"))
     elif team := _TEAM.fullmatch(name):
         agent = f"{team[1]}Manager"
+    agent = agent or names.agent_of_step(name, flat.get("input.value"))
     # OPENINFERENCE_HIDE_OUTPUTS and its kin leave this marker in place of the text.
     flat = {key: value for key, value in flat.items() if value != "__REDACTED__"}
-    documents = (word(own, "document.content") for own in numbered(flat, "retrieval.documents"))
     said = indexed_messages(flat, "llm.output_messages") or flat.get("output.value")
+    if said is None or "NodeWithScore(" in text_of(said)[:30]:  # LlamaIndex prints its documents cut short
+        documents = (word(own, "document.content") for own in numbered(flat, "retrieval.documents"))
+        said = "\n\n".join(filter(None, documents)) or said
     span = Span(
         kind,
         word(flat, "tool.name") or names.tool_of_span(name),
         agent,
         indexed_messages(flat, "llm.input_messages") or flat.get("input.value"),
-        ("\n\n".join(filter(None, documents)) or None) if said is None else said,
+        said,
         otel.status_error(fields),
         word(flat, "tool.id", "tool_call.id", "gen_ai.tool.call.id"),
         path=path,

@@ -168,6 +168,8 @@ def result_of(payload: Any, call_id: str, tool: str) -> Result | None:
     if "update" in fields and fields.keys() & {"goto", "graph"}:  # LangGraph's command holds the whole state
         results = [result for message in messages_in(fields["update"])[-1:] for result in message.results]
         return Result(call_id or results[0].id, tool, results[0].text) if results else None
+    if {"toolname", "rawinput"} <= fields.keys():  # LlamaIndex's
+        payload = pick(fields, "content", "blocks", "rawoutput")
     if "response" in fields and fields.keys() <= {"id", "name", "response"} and word(fields, "name") == tool:
         payload = [{"function_response": value}]
     elif (known := format_of(fields)) and (results := known.read(fields).results):
