@@ -147,7 +147,7 @@ def test_only_the_last_error_counts_and_any_failed_turn(runs):
 
 
 def test_a_label_from_the_last_release_moves_with_its_step():
-    shown = whowhen("show", TURNS, "--json")
+    shown = whowhen("show", TURNS, "--json", "--id", named(2))
     (row,) = shown.rows()
     assert (shown.err, row["succeeded"], row["label"]["reason"]) == ("", False, "Nobody asked for 400.")
     assert row["steps"][row["label"]["step"]]["content"] == ORDERED["content"]

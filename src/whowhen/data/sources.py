@@ -207,7 +207,12 @@ def read_selection(
             found.log = replace(found.log, id=f"{found.log.id}@{source}")
     names = listed(list(map(str, sources)))
     logs = reader.finish([found for found, _ in read], names)
-    if logs and (missing := sorted(set(ids) - {own for log in logs for own in (log.id, log.alias)})):
+    if logs and (missing := sorted(set(ids) - {own for log in logs for own in _ids_of(log)})):
         refusals.append(f"{names}: no log has the id {missing[0]!r}. `whowhen show` lists the ids.")
         return [], refusals
-    return [log for log in logs if not ids or log.id in ids or log.alias in ids], refusals
+    return [log for log in logs if not ids or not _ids_of(log).isdisjoint(ids)], refusals
+
+
+def _ids_of(log: Trajectory) -> set[str | None]:
+    """A conversation also answers to the id of each of its traces."""
+    return {log.id, log.alias, *(part.log.id for part in log.parts)}
