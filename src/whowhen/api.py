@@ -209,7 +209,7 @@ def find_patterns(
     strategy: Plugin | None = None,
     **options: Unpack[Keywords],
 ) -> list[Pattern]:
-    """Group the failed runs by what went wrong, the largest group first. Labelled runs need no model.
+    """Group the failed runs by what went wrong, the worst group first. Labelled runs need no model.
 
     `by` is "day" or a key of `meta`. It compares each pattern's rate among all runs, so pass successes too.
     """
@@ -219,9 +219,11 @@ def find_patterns(
         model = _loaded(model, given)
     elif others := [name for name, value in options.items() if name != "mask" and value is not None]:
         raise TypeError(f"a loaded Model takes no {others[0]}. Pass the model's name")
-    answers = finding.answers_for(model, logs, model.strategies([strategy or model.default_strategy]))
+    strategies = model.strategies([strategy or model.default_strategy])
+    report, _ = finding.find(model, logs, strategies, values, given.masking)
     given.ledger.settle(strict=False)
-    report = finding.masked_patterns(logs, answers, values, given.masking)
+    if report is None:
+        return []
     finding.warn_of_caveats(report)
     return report.patterns
 

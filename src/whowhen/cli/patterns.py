@@ -20,11 +20,9 @@ from whowhen.cli.reading import readable_logs
 from whowhen.errors import InputError
 from whowhen.models.load import load
 from whowhen.reports.patterns.printing import TOP, pattern_record, patterns_text
-from whowhen.reports.patterns.summary import outcomes_of
 from whowhen.runtime.files import changing
 from whowhen.workflows import attribute as attributing
 from whowhen.workflows import patterns as finding
-from whowhen.workflows.attribute import most_cost
 
 logger = logging.getLogger(__name__)
 
@@ -75,21 +73,21 @@ def patterns(
         values = finding.compared(logs, by, newest)
         if fail_on_rise and values:
             finding.require_verdict(logs, values, options.masking)
+        named = max(top, finding.NAMED)
         if flags.dry_run:
-            model_flags.print_costs(most_cost(loaded, finding.unlabelled(logs), strategies))
+            model_flags.print_costs(finding.costs(loaded, logs, strategies, named))
             return
-        answers = finding.answers_for(loaded, logs, strategies)
+        report, answers = finding.find(loaded, logs, strategies, values, options.masking, named)
         options.ledger.settle()
-        if flags.batch or flags.print_prompts:
+        if report is None or flags.batch or flags.print_prompts:
             return
-        report = finding.masked_patterns(logs, answers, values, options.masking)
         if as_json:
             finding.warn_of_caveats(report)
             for own in report.patterns:
                 print(json.dumps(pattern_record(own)))
         else:
             print(patterns_text(report, top))
-        if html and (failed := outcomes_of(logs).failed):
+        if html and (failed := finding.failures(logs, answers)):
             answered = [answers.get(log.id) for log in failed]
             pages.write(html, failed, answered, options.masking, report, loaded)
         elif html:

@@ -16,9 +16,10 @@ from whowhen.records import FAULTS, Attribution, Excerpt, Label, Trajectory, dig
 from whowhen.reports.markup import printable
 from whowhen.reports.patterns import Count, Pattern, Report, Summary, group_failures
 from whowhen.reports.patterns.causes import cause_of
-from whowhen.reports.patterns.grouping import description
 from whowhen.reports.patterns.kinds import inferred_fault, most_telling_first, raised_signals, tool_of
+from whowhen.reports.patterns.printing import GUESSES, success_note
 from whowhen.reports.patterns.summary import count_text, rates_heading
+from whowhen.reports.patterns.titles import guessed_title
 from whowhen.reports.text import doubts, judge_note, unevident_kind
 
 _SCORES = {
@@ -71,6 +72,8 @@ def _answer(run: MaskedRun, answer: Attribution, model: Model | None) -> dict[st
         "doubts": " ".join(doubts(answer)),
         "blamesOther": bool(answer.agent and taker and not same_agent(answer.agent, taker)),
         "reason": _shown(answer.reason),
+        "fix": _shown(answer.fix),
+        "failed": answer.failed,
         "fault": answer.fault,
         "explained": answer.judge_step in (None, answer.step),  # by that reason and fault
         "note": _shown(judge_note(answer)),
@@ -204,7 +207,7 @@ def _descriptions() -> dict[str, dict[str, list[str]]]:
     }
     return {
         shape: {
-            fault: [f"{description(agent, tool, fault, guessed)}." for guessed in (False, True)]
+            fault: [guessed_title(agent, tool, fault, inferred) for inferred in (False, True)]
             for fault in FAULTS
         }
         for shape, (agent, tool) in names.items()
@@ -222,6 +225,10 @@ def _pattern(pattern: Pattern, places: Mapping[str, int]) -> dict[str, Any]:
         "tool": _shown(pattern.tool),
         "fault": pattern.fault,
         "description": _shown(pattern.description),
+        "fix": _shown(pattern.fix),
+        "byReasons": not pattern.guess,
+        "inSuccesses": success_note(pattern),
+        "byChance": len(pattern.runs) - pattern.excess,
         "runs": on_page(pattern.runs),
         "uncertain": on_page(pattern.uncertain),
         "examples": on_page([example.id for example in pattern.examples]),
@@ -247,12 +254,16 @@ def page_data(
             for place, run in enumerate(masked)
         ]
         report = group_failures(logs, {log.id: own for log, own in zip(logs, answers, strict=True) if own})
-    for run, log in zip(runs, logs, strict=True):
+    instructions: dict[str, int] = {}  # long, and the same for many runs, so the page holds each once
+    for run, log, own in zip(runs, logs, masked, strict=True):
         run["value"] = _shown(report.values.get(log.id))
+        run["instructions"] = instructions.setdefault(_shown(own.log.instructions), len(instructions))
     places = {log.id: place for place, log in enumerate(logs)}
     return {
         "digest": digest(repr(sorted(run["digest"] for run in runs))),
         "faults": FAULTS,
+        "guesses": GUESSES,
+        "instructions": list(instructions),
         "runs": runs,
         "patterns": [_pattern(pattern, places) for pattern in report.patterns],
         "summary": _summary(report.summary),

@@ -2,20 +2,30 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
 from whowhen.errors import InputError, listed
 from whowhen.masking.runs import Masking
+from whowhen.models.chat import titles
+from whowhen.models.chat.completions import NO_REPLY
+from whowhen.models.chat_models import ChatModel, RemoteModel
 from whowhen.models.model import Model
-from whowhen.records import Attribution, Trajectory
-from whowhen.reports.patterns import Report, group_failures
-from whowhen.reports.patterns.summary import obstacle, outcomes_of
+from whowhen.models.step_model import StepModel
+from whowhen.records import Attribution, Trajectory, digest
+from whowhen.reports.patterns import Pattern, Report, group_failures
+from whowhen.reports.patterns.summary import obstacle, outcomes_of, with_verdicts
 from whowhen.reports.patterns.values import Values, values_of
 from whowhen.runtime.progress import progress
-from whowhen.workflows.attribute import attribute
+from whowhen.workflows.attribute import Cost, attribute, most_cost
 
 logger = logging.getLogger(__name__)
+
+NAMED = 20  # a judge names this many patterns, unless more are shown
+_SUCCESSES = 100  # enough to give a guess's rate among them within ten points
+
+Answers = dict[str, Attribution]  # by run id
 
 
 def compared(logs: Sequence[Trajectory], by: str | None, newest: str | None) -> Values | None:
@@ -37,34 +47,69 @@ def require_verdict(logs: Sequence[Trajectory], values: Values, masking: Masking
         )
 
 
-def unlabelled(logs: Sequence[Trajectory]) -> list[Trajectory]:
-    """Return the runs to ask a model about."""
-    return [log for log in outcomes_of(logs).failed if log.label is None]
+def _judge_of(model: Model) -> ChatModel | None:
+    """Return the chat model that takes any question. A generator knows only those that it was trained on."""
+    return next((own for own in model.parts() if isinstance(own, ChatModel) and not own.manifest), None)
 
 
-def answers_for(
-    model: Model, logs: Sequence[Trajectory], strategies: Sequence[str]
-) -> dict[str, Attribution]:
-    """Return the answers by run id. If labels explain every failure, no weights are loaded."""
-    if not (wanted := unlabelled(logs)):
+def _unlabelled(model: Model, logs: Sequence[Trajectory], strategies: Sequence[str]) -> list[Trajectory]:
+    """Return the runs to ask about: the failures, and those of which a judge can say whether they failed."""
+    outcomes = outcomes_of(logs)
+    wanted = {log.id for log in outcomes.failed}
+    if isinstance(_judge_of(model), RemoteModel) and "ranked" in strategies:
+        wanted |= {log.id for log in outcomes.unknown}
+    return [log for log in logs if log.id in wanted and log.label is None]
+
+
+def costs(model: Model, logs: Sequence[Trajectory], strategies: Sequence[str], count: int) -> list[Cost]:
+    """Return the most that the answers can cost, and the titles of `count` patterns."""
+    asked = _unlabelled(model, logs, strategies)
+    found = most_cost(model, asked, strategies)
+    requests = min(count, len({log.id for log in [*asked, *outcomes_of(logs).failed]}) // 2)
+    if requests and _judge_of(model):
+        replies = requests * model.options.max_tokens
+        found.append(Cost("titles", requests, requests * titles.MOST_TOKENS, replies))
+    return found
+
+
+def _answers(model: Model, logs: Sequence[Trajectory], strategies: Sequence[str], what: str) -> Answers:
+    if not logs:
         return {}
-    with closing(attribute(model, wanted, strategies)) as answered:
-        return {log.id: answer for log, answer in progress("runs", answered, len(wanted))}
+    with closing(attribute(model, logs, strategies)) as answered:
+        return {log.id: answer for log, answer in progress(what, answered, len(logs))}
+
+
+def _answers_for(model: Model, logs: Sequence[Trajectory], strategies: Sequence[str]) -> Answers:
+    """If labels explain every failure, no weights are loaded. Successes go only to a model that is free."""
+    answers = _answers(model, _unlabelled(model, logs, strategies), strategies, "runs")
+    own = model.parts()[0]
+    guesses = any(answer.step is not None and not answer.reason for answer in answers.values())
+    if guesses and isinstance(own, StepModel):
+        successes = sorted((log for log in logs if log.succeeded), key=lambda log: digest(log.id))
+        answers |= _answers(own, successes[:_SUCCESSES], strategies, "successful runs")
+    return answers
 
 
 def _masked_values(values: Values, masking: Masking) -> dict[str, str]:
     return masking.values(values.key, values.totals)
 
 
-def masked_patterns(
-    logs: Sequence[Trajectory], answers: dict[str, Attribution], values: Values | None, masking: Masking
+def failures(logs: Sequence[Trajectory], answers: Answers) -> list[Trajectory]:
+    """Return the runs that are put in patterns, as they were read."""
+    failed = {log.id for log in outcomes_of(with_verdicts(logs, answers)[0]).failed}
+    return [log for log in logs if log.id in failed]
+
+
+def _masked_patterns(
+    logs: Sequence[Trajectory], answers: Answers, values: Values | None, masking: Masking
 ) -> Report:
     """Mask the runs, then group them. Otherwise a secret could be cut in half or end up in a pattern."""
-    runs = masking.apply(outcomes_of(logs).failed, "the patterns")
+    failed = {log.id for log in failures(logs, answers)}
+    runs = masking.apply([log for log in logs if log.id in failed or log.id in answers], "the patterns")
     answers = {run.log.id: run.answer(answers[run.log.id]) for run in runs if run.log.id in answers}
     masked = {run.log.id: run.log for run in runs}
     logs = [masked.get(log.id, log) for log in logs]
-    if unanswered := [run for run, answer in answers.items() if answer.step is None]:
+    if unanswered := [run for run, answer in answers.items() if answer.step is None and run in failed]:
         logger.warning("The model named no step in %d runs (%s).", len(unanswered), listed(unanswered))
     if values is None:
         return group_failures(logs, answers)
@@ -72,6 +117,43 @@ def masked_patterns(
     of = {run: shown[value] for run, value in values.of.items()}
     totals = {shown[value]: total for value, total in values.totals.items()}
     return group_failures(logs, answers, replace(values, of=of, totals=totals))
+
+
+def _named(report: Report, judge: ChatModel, count: int) -> Report:
+    """Have the judge write titles and fixes. It moves no run, so the groups never depend on its mood."""
+
+    def named(pattern: Pattern) -> Pattern:
+        reply = judge.judge().title(sorted({report.diagnoses[run] for run in pattern.runs}, key=digest))
+        return replace(pattern, description=reply.reason or pattern.description, fix=reply.fix or pattern.fix)
+
+    wanted = {
+        place: own
+        for place, own in enumerate(report.patterns)
+        if (place < count or own.changed) and not own.guess and len(own.runs) > 1
+    }
+    if not wanted:
+        return report
+    judge.open()
+    with judge.answering([]), ThreadPoolExecutor(judge.concurrency) as pool:
+        done = dict(zip(wanted, pool.map(named, wanted.values()), strict=True))
+    return replace(report, patterns=[done.get(place, own) for place, own in enumerate(report.patterns)])
+
+
+def find(
+    model: Model,
+    logs: Sequence[Trajectory],
+    strategies: Sequence[str],
+    values: Values | None,
+    masking: Masking,
+    count: int = NAMED,
+) -> tuple[Report | None, Answers]:
+    """Return the masked patterns and the real answers. While the answers are placeholders, there are none."""
+    answers, options = _answers_for(model, logs, strategies), model.options
+    if (options.preview and answers) or (options.ledger.batch and options.ledger.failures[NO_REPLY]):
+        return None, answers
+    report = _masked_patterns(logs, answers, values, masking)
+    judge = _judge_of(model)
+    return (_named(report, judge, count) if judge else report), answers
 
 
 def warn_of_caveats(report: Report) -> None:

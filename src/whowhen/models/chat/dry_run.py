@@ -20,6 +20,8 @@ class DryResponder:
         self.requests += 1
         if self.preview:
             self.preview(self.model, prompt.messages)
+        if question.kind == "title":
+            return Answer(None, tokens=len(prompt.ids))
         if question.kind == "is_error":
             option = 1  # a walk goes on after a no
         elif question.kind == "which_half":

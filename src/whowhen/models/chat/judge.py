@@ -9,8 +9,11 @@ from whowhen.models.chat.ledger import Ledger
 from whowhen.models.chat.prompts import NO_ROOM, Prompt, Suspicion, TooLong, prompt_for
 from whowhen.models.chat.questions import Question
 from whowhen.models.chat.ranking import UNSTATED
+from whowhen.models.chat.titles import title_prompt
 from whowhen.records import Candidates, Excerpt
 from whowhen.strategies import Choice, Reply, Verdict
+
+_TITLE = Question("title", Excerpt("", ()), with_reason=True)  # it is about no one log
 
 
 @dataclass(frozen=True)
@@ -99,3 +102,10 @@ class ChatJudge:
     def why(self, excerpt: Excerpt, step: int) -> Reply:
         """Say what is wrong in a step that another judge chose."""
         return self._ask(Question("why", excerpt, True, step))
+
+    def title(self, reasons: Sequence[str]) -> Reply:
+        """Name the problem that these reasons share. The title is the reply's `reason`."""
+        try:
+            return self.responder.respond(_TITLE, title_prompt(reasons, self.cutter))
+        except TooLong:
+            return Answer(None, cause=NO_ROOM)

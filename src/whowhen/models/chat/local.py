@@ -177,6 +177,11 @@ class LocalResponder:
             reason = self._line(start + said, settings.reason_tokens or settings.analysis_tokens)
         return Answer(option, probabilities=probabilities, reason=reason)
 
+    def _title(self, start: Ids) -> Answer:
+        encode, most = self.cutter.encode, self.cutter.settings.reason_tokens
+        title = self._line(start + encode("Title:"), most)
+        return Answer(0, reason=title, fix=self._line(start + encode(f"Title: {title}\n{FIX}:"), most))
+
     def respond(self, question: Question, prompt: Prompt) -> Answer:
         before = self._tokens
         unread = len(prompt.ids) - _shared(self._cached, (*prompt.ids, 0))
@@ -185,7 +190,9 @@ class LocalResponder:
             thought = self._thought(prompt.ids)
             start += self.cutter.encode(thought + markup(self.cutter).closing)
         with fast_cpu_attention(self.model):
-            if question.keys:
+            if question.kind == "title":
+                answer = self._title(start)
+            elif question.keys:
                 answer = self._diagnosis(question, start, thought)
             else:
                 answer = self._likeliest(question, start)

@@ -29,7 +29,7 @@ def diagnosis_keys(settings: InputSettings) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Question:
-    kind: Literal["which_step", "is_error", "which_half", "why", "rank"]
+    kind: Literal["which_step", "is_error", "which_half", "why", "rank", "title"]
     excerpt: Excerpt
     with_reason: bool  # a `Reason:` line follows the answer
     step: int = 0  # the one that `why` asks about

@@ -68,6 +68,10 @@ def _ranking(question: Question, text: str) -> Answer | None:
 
 def _read(question: Question, completion: Completion) -> Answer:
     text, agent = without_thinking(completion.text), None
+    if question.kind == "title":
+        if completion.cause or not (title := read_text(text, "title")):
+            return Answer(None, cause=completion.cause or "unclear reply")
+        return Answer(0, reason=title, fix=read_text(text, "fix"))
     if question.kind == "rank":
         if answer := _ranking(question, text):
             return answer
@@ -209,5 +213,5 @@ class RemoteResponder:
         )
 
     def respond(self, question: Question, prompt: Prompt) -> Answer:
-        count = 1 if question.kind == "why" else self.remote.sampling.samples
+        count = 1 if question.kind in ("why", "title") else self.remote.sampling.samples
         return voted([self._sample(question, prompt, number) for number in range(count)], question)

@@ -17,8 +17,9 @@ _KEYS = {
     "analysis": "analysis",
     "fault": "fault",
     "fix": "fix",
+    "title": "title",
 }
-_PROSE_KEY = "|".join(_KEYS[field] for field in ("reason", "analysis", "fix"))
+_PROSE_KEY = "|".join(_KEYS[field] for field in ("reason", "analysis", "fix", "title"))
 _ANY_KEY = "|".join(_KEYS.values())
 # At the start of a line, after a bullet or a number; or, for several on one line, after punctuation.
 _LINE_FIELD = re.compile(
@@ -238,5 +239,5 @@ def read_word(reply: str, words: Sequence[str]) -> int | None:
 
 
 def read_text(reply: str, field: str) -> str | None:
-    """Return a reply's reason, analysis, fault or fix, on one line."""
+    """Return a reply's reason, analysis, fault, fix or title, on one line."""
     return next((" ".join(value.split()) for value in _values(reply, field) if value), None)

@@ -9,6 +9,8 @@ import { acceptSuspect } from "./marking.js";
 import { labelOf } from "./marks.js";
 import { goToSuspect, view } from "./view.js";
 
+const SOUND = "Nothing went wrong, as far as the model can tell.";
+
 function reasons(run) {
   const { answer } = run;
   const unexplained = answer.step !== null && !answer.evidence[answer.step] && !answer.reason;
@@ -16,6 +18,7 @@ function reasons(run) {
     (answer.reason || answer.fault) && make("h4", {}, "Reason, written by a model"),
     answer.fault && make("p.kind", {}, faultName(faultKind(answer.fault))),
     answer.reason && make("p.prose", {}, withMatches(run, answer.reason)),
+    answer.fix && make("p.prose", {}, make("b", {}, "Fix: "), withMatches(run, answer.fix)),
     unexplained && make("p.aside", {}, "This model gives no evidence. --explain adds a reason."),
   ];
 }
@@ -54,7 +57,7 @@ function drawAnswer(run) {
     $("answer"),
     make("h3", {}, answer.uncertain && answer.step !== null ? "Best guess" : "Suspect"),
     answer.step === null
-      ? make("p.prose", {}, `No answer${answer.cause && `: ${answer.cause}`}.`)
+      ? make("p.prose", {}, answer.failed === false ? SOUND : `No answer${answer.cause && `: ${answer.cause}`}.`)
       : make("div.bar.verdict", {}, stepLink(run, answer.step, { onclick: () => goToSuspect(0) }), button),
     warnings(run),
     reasons(run),

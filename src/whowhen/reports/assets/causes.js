@@ -1,5 +1,5 @@
 // The patterns and the tallies as they stand now: a run whose label was changed here moves to its new cause.
-// Python gave the cause for every step that can be marked, so the groups are those of the terminal.
+// Only Python groups reasons, so here a run that moves is grouped by its agent, tool and kind of fault.
 
 import { agentOf, descriptions, faultKind, faultName, faults, nameKey, patterns, runs } from "./data.js";
 import { printable } from "./dom.js";
@@ -8,7 +8,7 @@ import { labelOf, markOf } from "./marks.js";
 const builtIn = new Map(patterns.flatMap((pattern) => pattern.runs.map((place) => [runs[place], pattern])));
 const unsure = new Set(patterns.flatMap((pattern) => pattern.uncertain.map((place) => runs[place])));
 const causeKey = ({ agent, tool, fault }) => JSON.stringify([nameKey(agent), nameKey(tool), fault]);
-const builtByCause = new Map(patterns.map((pattern) => [causeKey(pattern), pattern]));
+const builtByCause = new Map(patterns.filter((own) => !own.byReasons).map((own) => [causeKey(own), own]));
 
 const isAsBuilt = (run) => labelOf(run) === run.label;
 const hasFailed = (run) => builtIn.has(run) || Boolean(markOf(run));
@@ -42,7 +42,9 @@ function described(cause, members) {
 }
 
 function patternOf(run) {
-  if (isAsBuilt(run) && builtIn.has(run)) return builtIn.get(run);
+  const built = builtIn.get(run);
+  const keepsStep = (labelOf(run) ?? {}).step === (run.label ?? run.unlabelled).step;
+  if (built && (isAsBuilt(run) || (built.byReasons && keepsStep))) return built;
   const cause = causeOf(run);
   return builtByCause.get(causeKey(cause)) ?? cause;
 }
@@ -57,7 +59,8 @@ function clearestFirst(members, { examples = [], change }) {
 
 function aboutPattern(own, members) {
   const hasSameRuns = own.runs?.length === members.length && members.every((run) => builtIn.get(run) === own);
-  const title = hasSameRuns && members.every(isAsBuilt) ? own.description : described(own, members);
+  const keepsTitle = own.byReasons || (hasSameRuns && members.every(isAsBuilt));
+  const title = keepsTitle ? own.description : described(own, members);
   return { ...own, title, by: hasSameRuns ? own.by : [], outdated: !hasSameRuns };
 }
 
@@ -72,20 +75,22 @@ function grouped(failed, idOf, about) {
       runs: clearestFirst(members, own),
     };
   });
-  const largestFirst = (a, b) => b.runs.length - a.runs.length || (a.title < b.title ? -1 : 1);
+  const excess = (group) => group.runs.length - (group.byChance ?? 0);
+  const largestFirst = (a, b) => excess(b) - excess(a) || (a.title < b.title ? -1 : 1);
   return groups.filter((group) => group.title).sort(largestFirst);
 }
 
 /** Three ways to group the failed runs. Each group has an `id`, a `title`, its `runs` and their `share`. */
 export function causes() {
   const failed = runs.filter(hasFailed).map((run) => [run, patternOf(run)]);
+  const ownCauses = failed.map(([run, pattern]) => [run, pattern.byReasons ? causeOf(run) : pattern]);
   const numbers = new Map(patterns.map((pattern, place) => [pattern, place + 1]));
   return {
     all: { id: "all", title: "All patterns", runs: failed.map(([run]) => run) },
     moved: failed.filter(([run, pattern]) => builtIn.get(run) !== pattern).length,
     patterns: grouped(failed, (own) => `pattern:${numbers.get(own) ?? causeKey(own)}`, aboutPattern),
-    agents: grouped(failed, (own) => `agent:${nameKey(own.agent)}`, (own) => ({ title: own.agent })),
-    kinds: grouped(failed, (own) => `fault:${own.agent && own.fault}`, (own) => ({
+    agents: grouped(ownCauses, (own) => `agent:${nameKey(own.agent)}`, (own) => ({ title: own.agent })),
+    kinds: grouped(ownCauses, (own) => `fault:${own.agent && own.fault}`, (own) => ({
       title: own.agent && faultName(own.fault),
       hint: faults[own.fault],
     })),

@@ -2,7 +2,8 @@
 
 import { $ } from "./dom.js";
 
-export const { runs, patterns, summary, descriptions, faults, digest: pageDigest } = JSON.parse($("data").textContent);
+const data = JSON.parse($("data").textContent);
+export const { runs, patterns, summary, descriptions, faults, guesses, instructions, digest: pageDigest } = data;
 
 export const agentOf = (run, step) => run.lanes[run.steps[step].lane];
 export const suspectOf = (run) => run.answer?.step ?? null;

@@ -1,6 +1,6 @@
-// What the log itself says about the open run: its task, how it ended, and the label that it came with.
+// What the log itself says about the open run: its task and rules, how it ended, and the label that it came with.
 
-import { agentOf, faultKind, faultName, summary } from "./data.js";
+import { agentOf, faultKind, faultName, instructions, summary } from "./data.js";
 import { $, counted, fill, isolated, keycap, make, printable, tag } from "./dom.js";
 import { on } from "./events.js";
 import { firstMatch, withMatches, withValues } from "./highlight.js";
@@ -75,6 +75,7 @@ function labelParts(run, label) {
     ),
     label.fault && make("p.kind", { title: printable(label.fault) }, faultName(faultKind(label.fault))),
     label.reason && make("p.prose", {}, withMatches(run, printable(label.reason))),
+    label.fix && make("p.prose", {}, make("b", {}, "Fix: "), withMatches(run, printable(label.fix))),
     others.length &&
     [make("h4", {}, "It also ranked"), others.map(({ step }) => stepLink(run, step, { score: score(step) }))],
   ];
@@ -96,6 +97,8 @@ function drawDetails(run) {
   drawClamped("task", run, run.task);
   drawClamped("error", run, run.error);
   $("error-section").hidden = !run.error;
+  drawClamped("instructions", run, instructions[run.instructions]);
+  $("instructions-section").hidden = !instructions[run.instructions];
   fill($("origin"), run.injection && originParts(run.injection)).hidden = !run.injection;
   drawLabel();
   $("details").scrollTop = 0;
@@ -110,5 +113,5 @@ export function startDetails() {
   on("opened", drawDetails);
   on("stored", drawLabel);
   on("moved", ({ arrive }) => arrive && showStart());
-  ["task", "error"].forEach(watchClamped);
+  ["task", "error", "instructions"].forEach(watchClamped);
 }

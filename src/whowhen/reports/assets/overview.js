@@ -1,7 +1,7 @@
 // The patterns, and the tallies of agents and of kinds of fault. Each leads to its runs.
 
 import { causes, inValue, isUncertain } from "./causes.js";
-import { agentOf, faultName, faults, scoreText, summary } from "./data.js";
+import { agentOf, faultName, faults, guesses, scoreText, summary } from "./data.js";
 import { $, counted, cut, fill, isolated, make, percent, printable, styled, tag } from "./dom.js";
 import { on } from "./events.js";
 import { withValues } from "./highlight.js";
@@ -58,7 +58,7 @@ function explanation(run) {
   const [label, { answer }] = [labelOf(run), run];
   if (label?.reason || !answer) return printable(label?.reason ?? "");
   if (answer.step !== decisiveStep(run)) return label ? "" : run.unlabelled.reason;
-  return answer.telling || (answer.reason && answer.explained ? `The model says: ${answer.reason}` : answer.cause);
+  return answer.reason ? `The model says: ${answer.reason}` : answer.telling || answer.cause;
 }
 
 function example(group, run, place) {
@@ -95,12 +95,20 @@ function patternCard(group) {
       {},
       make("button.open", { title: "List its runs", onclick: () => openGroup(group) }, isolated(group.title)),
     ),
+    group.agent && !group.byReasons && tag("caution", "Guess", guesses),
     group.agent && tag("plain", faultName(group.fault), faults[group.fault]),
     group.agent && uncertain && tag("caution", `${uncertain} uncertain`, "A model's guess with a low score"),
   );
   const examples = group.runs.slice(0, FIRST.examples).map((run, place) => example(group, run, place));
   const all = make("button.link", { onclick: () => openGroup(group) }, `Read all ${group.runs.length} runs`);
-  const body = [head, group.verdict && verdictNote(group), group.by?.length && comparison(group), examples];
+  const body = [
+    head,
+    group.fix && make("p.fix", {}, make("b", {}, "Fix: "), isolated(group.fix)),
+    group.inSuccesses && make("p.quiet", {}, group.inSuccesses),
+    group.verdict && verdictNote(group),
+    group.by?.length && comparison(group),
+    examples,
+  ];
   return make("li.pattern", {}, size, make("div", {}, body, group.runs.length > examples.length && all));
 }
 

@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from whowhen.models.signals.facts import Facts
-from whowhen.records import Attribution, Evidence, Excerpt, Label, Trajectory, fault_kind, same_agent
+from whowhen.records import SURE, Attribution, Evidence, Excerpt, Label, Trajectory, fault_kind, same_agent
 from whowhen.reports.patterns.kinds import failed_result, inferred_fault, raised_signals, tool_of
 
 Decider = Literal["person", "model_label", "answer"]
 
 DECIDERS: tuple[Decider, ...] = ("person", "model_label", "answer")  # the most trusted first
-SURE = 0.5  # under this score, a model itself holds its step more likely wrong than right
 _SHOWN = 400  # characters of a step
 
 
@@ -25,6 +24,8 @@ class Example:
     score: float | None = None
     evidence: tuple[Evidence, ...] = ()
     reason: str | None = None
+    fix: str | None = None
+    reason_step: int | None = None  # the judge's choice, where `reason` is about that and not about `step`
     text: str = ""  # the start of the step
     error: str | None = None  # the start of a failed result of its call
     fault_inferred: bool = False  # from the signals, as no label or judge gave its kind
@@ -37,6 +38,17 @@ class Cause:
     tool: str | None
     fault: str
     example: Example
+
+    @property
+    def diagnosis(self) -> str:
+        """Return what a label or a chat model says went wrong and how to fix it, or nothing."""
+        step, reason, fix = self.example.step, self.example.reason, self.example.fix
+        if step is None or not reason or reason.isspace():
+            return ""
+        return f"{reason} Fix: {fix}" if fix else reason
+
+    def with_value(self, value: str | None) -> "Cause":
+        return replace(self, example=replace(self.example, value=value))
 
 
 def _start(text: str) -> str:
@@ -85,6 +97,7 @@ def _labelled(log: Trajectory, label: Label) -> Cause:
         uncertain=score is not None and score < SURE,
         score=score,
         reason=label.reason,
+        fix=label.fix,
     )
     return _at_step(log, label.agent, label.fault, example)
 
@@ -105,12 +118,14 @@ def _answered(log: Trajectory, answer: Attribution) -> Cause:
     step = _step_of_blamed(log, log.blamed, answer) if log.blamed else answer.step
     if step is None:
         decider: Decider = "person" if log.blamed else "answer"
-        reason = "The label names only the agent." if log.blamed else answer.cause
-        example = Example(id=log.id, step=None, decided_by=decider, uncertain=not log.blamed, reason=reason)
+        why = "The label names only the agent." if log.blamed else answer.cause
+        example = Example(id=log.id, step=None, decided_by=decider, uncertain=not log.blamed, reason=why)
         return _at_step(log, log.blamed, None, example)
     score = answer.scores[step] if answer.scores else dict(answer.candidates or ()).get(step)
-    # A judge's fault and reason are about its own choice, which a fused answer may have overruled.
+    # A judge's fault is of its own choice, which a fused answer may have overruled. Its reason still says
+    # why the run failed, unless a label blames another agent.
     explained = step == (answer.step if answer.judge_step is None else answer.judge_step)
+    reason = answer.reason if explained or not log.blamed else None
     uncalibrated = bool(answer.unfamiliar) and answer.evidence is None
     example = Example(
         id=log.id,
@@ -118,7 +133,9 @@ def _answered(log: Trajectory, answer: Attribution) -> Cause:
         decided_by="answer",
         uncertain=score is None or not score >= SURE or uncalibrated,
         score=score,
-        reason=answer.reason if explained else None,
+        reason=reason,
+        fix=answer.fix if reason else None,
+        reason_step=answer.judge_step if reason and not explained else None,
     )
     evidence = answer.evidence if step == answer.step else None
     return _at_step(log, log.blamed or answer.agent, answer.fault if explained else None, example, evidence)

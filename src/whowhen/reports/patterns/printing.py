@@ -15,6 +15,11 @@ from whowhen.reports.text import excerpt
 TOP = 10
 _VALUES = 8  # the newest ones; --json has them all
 _EVIDENCE = 3
+_TITLE = 72  # characters, in the table
+GUESSES = (
+    "A guess is a group of runs that have no reasons, and share only an agent, a tool and a kind of fault. "
+    "With --judge, runs are grouped by what went wrong, and each pattern has a fix."
+)
 _DECIDERS = {"person": "a person's label", "model_label": "model-labelled", "answer": "the model's answer"}
 
 
@@ -57,12 +62,24 @@ def _examples(clearest: Example, *others: Example) -> list[str]:
     if clearest.reason:
         by_model = clearest.step is not None and clearest.decided_by != "person"
         heading = "Reason (written by a model)" if by_model else "Reason"
-        lines.append(f"    {heading}: {excerpt(clearest.reason, 600)}")
+        about = "" if clearest.reason_step is None else f", about step {clearest.reason_step}"
+        lines.append(f"    {heading}{about}: {excerpt(clearest.reason, 600)}")
     return lines + [f"  Also: {_named(example)}" for example in others]
+
+
+def success_note(pattern: Pattern) -> str:
+    if not pattern.in_successes:
+        return ""
+    note = f"The model makes the same guess for {count_text(pattern.in_successes)} successful runs"
+    return f"{note}." if pattern.excess > 0 else f"{note}, so it is no commoner in failures."
 
 
 def _details(number: int, pattern: Pattern) -> str:
     lines = [f"{number}. {excerpt(pattern.description, 400)}"]
+    if pattern.fix:
+        lines.append(f"  Fix: {excerpt(pattern.fix, 600)}")
+    if pattern.in_successes:
+        lines.append(f"  {success_note(pattern)}")
     if pattern.by:
         rated = pattern.summary.rated
         lines.append(f"  {'Among all runs' if rated else 'Its runs'}: {_counts(pattern.by, rated)}")
@@ -72,17 +89,25 @@ def _details(number: int, pattern: Pattern) -> str:
 
 
 def _table(shown: Mapping[int, Pattern], compared: bool) -> str:
-    figures = ["Runs", "Share", "Uncertain"]
+    checked = any(own.in_successes for own in shown.values())
+    figures = ["Runs", "Share"]
+    if checked:
+        figures.append("In successes")
+    figures.append("Uncertain")
     if compared:
         figures.append("Change")
     rows = []
     for number, own in shown.items():
-        row = [str(number), excerpt(own.agent or "(no answer)", 40), excerpt(own.tool or "-", 40), own.fault]
-        row += [str(len(own.runs)), f"{percent(own.share)}%", str(len(own.uncertain))]
+        title = excerpt(own.description.removesuffix("."), _TITLE)
+        row = [str(number), f"Guess: {title}" if own.guess else title]
+        row += [str(len(own.runs)), f"{percent(own.share)}%"]
+        if checked:
+            row.append(f"{percent(own.in_successes.rate)}%" if own.in_successes else "-")
+        row.append(str(len(own.uncertain)))
         if compared:
             row.append(when(own.change) if own.change else "-")
         rows.append(row)
-    return markdown(["#", "Agent", "Tool", "Fault"], figures, rows)
+    return markdown(["#", "Problem"], figures, rows)
 
 
 def _opening(summary: Summary, patterns: int) -> str:
@@ -98,7 +123,7 @@ def _opening(summary: Summary, patterns: int) -> str:
 
 
 def patterns_text(report: Report, top: int = TOP) -> str:
-    """Describe the `top` largest patterns, and any other that changed."""
+    """Describe the first `top` patterns, and any other that changed."""
     patterns = report.patterns
     opening = _opening(report.summary, len(patterns))
     if not patterns:
@@ -107,11 +132,9 @@ def patterns_text(report: Report, top: int = TOP) -> str:
     shown = {number: own for number, own in enumerate(patterns, 1) if number <= top or own.changed}
     parts = [opening, _table(shown, report.summary.rated)]
     if rest := failed - sum(len(own.runs) for own in shown.values()):
-        hidden = counted(len(patterns) - len(shown), "smaller pattern")
+        hidden = counted(len(patterns) - len(shown), "other pattern")
         parts.append(f"Not shown: {hidden}, with {counted(rest, 'run')}. Pass --top {len(patterns)}.")
     parts += [_details(number, own) for number, own in shown.items()]
-    if any(example.fault_inferred for own in shown.values() for example in own.examples):
-        parts.append(
-            "Where no label or judge gives the kind of a fault, it is a guess from the step's signals."
-        )
+    if any(own.guess for own in shown.values()):
+        parts.append(GUESSES)
     return "\n\n".join(parts)

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from whowhen.errors import listed
-from whowhen.records import Trajectory
+from whowhen.records import Attribution, Trajectory, has_failed
 from whowhen.reports.markup import percent
 from whowhen.reports.patterns.changes import Change, Count, total_change
 from whowhen.reports.patterns.values import Values
@@ -41,6 +41,19 @@ class Summary:
     rising: bool = False  # the total failure rate or any pattern's
 
 
+def with_verdicts(
+    logs: Sequence[Trajectory], answers: Mapping[str, Attribution]
+) -> tuple[list[Trajectory], int]:
+    """Give each run of unknown outcome the one that a judge found, and count those runs."""
+    decided, judged = [], 0
+    for log in logs:
+        answer = answers.get(log.id)
+        if has_failed(log) is None and answer and answer.failed is not None:
+            log, judged = replace(log, succeeded=not answer.failed), judged + 1
+        decided.append(log)
+    return decided, judged
+
+
 def outcomes_of(logs: Sequence[Trajectory]) -> Outcomes:
     """A label makes its own run a failure. It says nothing on the others, as only failures get one."""
     stated = any(log.succeeded or (log.succeeded is False and not (log.label or log.blamed)) for log in logs)
@@ -59,21 +72,28 @@ def outcomes_of(logs: Sequence[Trajectory]) -> Outcomes:
     return Outcomes(failed, list(logs), unknown, stated)
 
 
-def table_of(runs: Iterable[str], outcomes: Outcomes, values: Values) -> dict[str, Count]:
-    """Count these runs under each value, among all of its runs that count."""
-    own = Counter(map(values.of.get, runs))
+def tables_of(groups: Iterable[Iterable[str]], outcomes: Outcomes, values: Values) -> list[dict[str, Count]]:
+    """Count each group's runs under each value, among all of that value's runs that count."""
     totals = Counter(values.of.get(log.id) for log in outcomes.counted)
-    return {value: Count(own[value], totals[value]) for value in values.totals if totals[value]}
+    counts = (Counter(map(values.of.get, runs)) for runs in groups)
+    return [
+        {value: Count(own[value], totals[value]) for value in values.totals if totals[value]}
+        for own in counts
+    ]
+
+
+def _failures(outcomes: Outcomes, values: Values) -> dict[str, Count]:
+    return tables_of([(log.id for log in outcomes.failed)], outcomes, values)[0]
 
 
 def has_rates(outcomes: Outcomes, values: Values) -> bool:
-    table = table_of((log.id for log in outcomes.failed), outcomes, values)
+    table = _failures(outcomes, values)
     return any(own.count < own.total for own in table.values())
 
 
 def obstacle(outcomes: Outcomes, values: Values) -> str | None:
     """Say why no rates can be compared, or return None if they can."""
-    key, counted_values = excerpt(values.key, 80), table_of((), outcomes, values)
+    key, counted_values = excerpt(values.key, 80), _failures(outcomes, values)
     if len(values.totals) == 1:
         return f"There is only one {key}. Pass earlier runs too."
     if outcomes.unknown and not outcomes.stated:
@@ -152,9 +172,13 @@ def _caveats(logs: Sequence[Trajectory], outcomes: Outcomes, values: Values | No
 
 
 def summary_of(
-    logs: Sequence[Trajectory], outcomes: Outcomes, values: Values | None, found: Sequence[Change]
+    logs: Sequence[Trajectory],
+    outcomes: Outcomes,
+    values: Values | None,
+    found: Sequence[Change],
+    judged: int,
 ) -> Summary:
-    """`found` holds the changes of the patterns."""
+    """`found` holds the changes of the patterns. A judge decided the outcome of `judged` runs."""
     failed: int | None = len(outcomes.failed)
     headline = f"{failed} of {counted(len(logs), 'run')} failed"
     if outcomes.unknown and not outcomes.stated:
@@ -162,9 +186,11 @@ def summary_of(
     elif not failed:
         headline = f"No run {'is known to have ' if outcomes.unknown else ''}failed, of {len(logs)}"
     caveats = _caveats(logs, outcomes, values)
+    if judged:
+        caveats = (f"For {counted(judged, 'run')} without an outcome, a judge decided it.", *caveats)
     if values is None:
         return Summary(runs=len(logs), failed=failed, headline=headline, caveats=caveats)
-    table = table_of((log.id for log in outcomes.failed), outcomes, values)
+    table = _failures(outcomes, values)
     why_not = obstacle(outcomes, values)
     change = None if why_not else total_change(table, values.order)
     return Summary(
