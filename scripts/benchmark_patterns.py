@@ -3,6 +3,7 @@
 python scripts/benchmark_patterns.py
 """
 
+import gc
 import random
 import time
 from itertools import product
@@ -41,19 +42,36 @@ def drawn(sizes: list[int], risen: int, order: Order, later: list[float], seed: 
     return [change for change in [total_change(total, order), *changes(patterns, order)] if change]
 
 
-def seconds(runs: int) -> float:
-    """Time the grouping of runs that ten agents failed."""
+def runs_with_reasons(count: int) -> list[Trajectory]:
+    """Half the runs have one of twenty problems, each in its own words. No other reason is like another."""
     rng, logs = random.Random(0), []
-    for number in range(runs):
-        step = Step(f"Clerk {number % 10}", " ".join(rng.sample(WORDS, 16)))
-        label = Label(step.agent, 0, fault="other")
-        logs.append(Trajectory(id=str(number), task_id="", task="", steps=(step,), label=label))
-    start = time.process_time()
-    assert len(group_failures(logs, {}).patterns) == 10
-    return time.process_time() - start
+    problems = [rng.sample(WORDS, 12) for _ in range(20)]
+    for number in range(count):
+        own = rng.sample(problems[number // 2 % 20], 10) if number % 2 else rng.sample(WORDS, 10)
+        label = Label("Clerk", 0, " ".join(own + rng.sample(WORDS, 10)), fault="other")
+        steps = (Step("Clerk", " ".join(rng.sample(WORDS, 16))),)
+        logs.append(Trajectory(id=str(number), task_id="", task="", steps=steps, label=label))
+    return logs
+
+
+def seconds(logs: list[Trajectory]) -> float:
+    """Time the grouping and titling, as the best of three."""
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        patterns = group_failures(logs, {}).patterns
+        times.append(time.process_time() - start)
+    assert sum(len(own.runs) for own in patterns[:20]) > 0.45 * len(logs), "the problems were not found"
+    return min(times)
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # as the command does
+    few, many = seconds(runs_with_reasons(1000)), seconds(runs_with_reasons(10_000))
+    print(
+        f"10,000 runs with reasons take {many:.1f} seconds, {many / few:.1f} times as long as 1,000",
+        flush=True,
+    )
     for name, design in DESIGNS.items():
         alarms = sum(bool(drawn(*design, RATES, seed)) for seed in range(SEEDS))
         one, spread = (
@@ -65,4 +83,3 @@ if __name__ == "__main__":
             f"and {spread / SEEDS:.1%} in all",
             flush=True,
         )
-    print(f"16,000 runs take {seconds(16_000) / seconds(2000):.1f} times as long as 2,000")

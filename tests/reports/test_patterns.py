@@ -38,7 +38,7 @@ def test_a_label_outranks_an_answer_and_a_persons_comes_first():
         run("a", label=Label("Planner", 0, by="model:m", fault="bad_plan", candidates=((0, 0.3),))),
         run("b"),
         run("c", label=Label("Planner", 0, by="model:m", fault="bad_plan", candidates=((0, 0.6),))),
-        run("d", label=Label("PLANNER", 0, "It planned badly.", fault="bad_plan")),
+        run("d", label=Label("PLANNER", 0, fault="bad_plan")),
     ]
     answers = answer(logs[1], 0, fault="bad_plan", scores=(0.9, 0.1)) | answer(logs[3], 1, scores=(0, 1))
     (pattern,) = grouped(logs, answers)

@@ -89,7 +89,7 @@ def test_a_small_pattern_is_left_out_unless_it_changed(patterns):
         {1: {"lookup": 0.6, "outage": 0.1}, 2: {"lookup": 0.6, "outage": 0.1, "refund": 0.3}}, 50
     )
     out = patterns(runs, "--by", "release", "--top", 1).ok().out
-    assert "Not shown: 1 smaller pattern" in out
+    assert "Not shown: 1 other pattern" in out
     assert "issue_refund" in out
     assert "quote_shipping" not in out
 
@@ -102,7 +102,7 @@ def test_without_a_key_no_field_compares_and_without_a_failure_nothing_is_listed
 
 
 def test_only_failed_runs_without_a_label_are_sent_to_a_judge(patterns, server, tmp_path):
-    server.reply = lambda _: ranking((1, 0.4), (3, 0.3), fault="bad_plan")
+    server.reply = lambda _: ranking((1, 0.4), (3, 0.3), fault="bad_plan", reason=None)
     labels = [
         {"id": "run-0", "step": 1, "fault": "bad_plan", "by": "model:m"},
         {"id": "run-1", "step": 3, "by": "model:m"},

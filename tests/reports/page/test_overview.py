@@ -95,3 +95,20 @@ def test_a_secret_reaches_no_pattern_evidence_or_compared_value(tab, tmp_path):
     compared(tab, tmp_path, runs)
     assert "[SECRET_1]" in texts(tab, ".rate bdi") and "[SECRET_1]" in tab.text_content(".quote")
     assert "zq7xw9" not in (tmp_path / "runs.html").read_text().lower()
+
+
+def test_the_page_shows_titles_fixes_and_instructions_as_text(tab, show):
+    logs = [log(name, succeeded=False, instructions="Never <b>guess</b>.") for name in "abc"]
+    reason, fix = "It guesses the <i>floor</i> area.", "Measure <b>first</b>."
+    answers = [
+        answer(own, step, fault="wrong_fact", reason=reason, fix=fix) for step, own in enumerate(logs[:2])
+    ]
+    show(logs, [*answers, answer(logs[2], 1)], at="")
+    assert texts(tab, ".pattern h3")[0] == reason and texts(tab, ".fix") == [f"Fix: {fix}"]
+    assert ["Guess" in own for own in texts(tab, ".pattern-head")] == [False, True]
+    assert len(texts(tab, "#blamed .tally")) == 2  # one pattern's runs may blame several agents
+    tab.click(".pattern h3 button")
+    expect(tab.locator("#instructions")).to_have_text("Never <b>guess</b>.")
+    expect(tab.locator("#answer")).to_contain_text(f"Fix: {fix}")
+    act(tab, "a", "p")
+    assert texts(tab, ".size")[0] == "67% 2 runs"

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from whowhen.records import Attribution, Trajectory, name_key
 from whowhen.reports.patterns.causes import DECIDERS, Cause, Example, cause_of
-from whowhen.reports.patterns.changes import Change, Count, changes
+from whowhen.reports.patterns.changes import Change, Count, changes, total_change
 from whowhen.reports.patterns.reasons import alike, typicality
 from whowhen.reports.patterns.summary import (
+    Outcomes,
     Summary,
     change_text,
+    counted,
     obstacle,
     outcomes_of,
     summary_of,
@@ -21,6 +23,10 @@ from whowhen.reports.patterns.titles import guessed_title, typical_fix, typical_
 from whowhen.reports.patterns.values import Values, commonest, natural
 
 _EXAMPLES = 3
+_UNEVEN = (
+    "Some values' failures have reasons and others' don't, so only the total is compared. "
+    "Pass --judge, which gives every run a reason."
+)
 
 Guess = tuple[str, str, str]  # an agent, a tool and a kind of fault
 
@@ -127,6 +133,13 @@ def _is_models_guess(cause: Cause) -> bool:
     return not cause.diagnosis and cause.example.decided_by == "answer" and cause.example.step is not None
 
 
+def _reasons_are_uneven(causes: Sequence[Cause], outcomes: Outcomes, values: Values) -> bool:
+    """Whether some values' failures have reasons more often. That alone would move runs between patterns."""
+    explained = [cause.example.id for cause in causes if cause.diagnosis]
+    (table,) = tables_of([explained], replace(outcomes, counted=outcomes.failed), values)
+    return total_change(table, "none") is not None
+
+
 def group_failures(
     logs: Sequence[Trajectory], attributions: Mapping[str, Attribution], values: Values | None = None
 ) -> Report:
@@ -145,13 +158,17 @@ def group_failures(
     guessed = sum(map(_is_models_guess, causes))
     groups = _groups(causes)  # before any value is looked at, or the test below would be void
 
+    notes = [f"For {counted(judged, 'run')} without an outcome, a judge decided it."] if judged else []
     tables, found = [], list[Change | None]([None] * len(groups))
     if values:
         groups = [[cause.with_value(values.of.get(cause.example.id)) for cause in own] for own in groups]
         tables = tables_of([[cause.example.id for cause in own] for own in groups], outcomes, values)
-        if not obstacle(outcomes, values):
+    if values and not obstacle(outcomes, values):
+        if _reasons_are_uneven(causes, outcomes, values):
+            notes.append(_UNEVEN)
+        else:
             found = list(changes(tables, values.order))
-    summary = summary_of(logs, outcomes, values, [change for change in found if change], judged)
+    summary = summary_of(logs, outcomes, values, [change for change in found if change], notes)
 
     patterns = []
     for place, group in enumerate(groups):

@@ -176,18 +176,16 @@ def summary_of(
     outcomes: Outcomes,
     values: Values | None,
     found: Sequence[Change],
-    judged: int,
+    notes: Sequence[str],
 ) -> Summary:
-    """`found` holds the changes of the patterns. A judge decided the outcome of `judged` runs."""
+    """`found` holds the changes of the patterns. `notes` open the caveats."""
     failed: int | None = len(outcomes.failed)
     headline = f"{failed} of {counted(len(logs), 'run')} failed"
     if outcomes.unknown and not outcomes.stated:
         failed, headline = None, f"{counted(len(logs), 'run')} that may have failed"
     elif not failed:
         headline = f"No run {'is known to have ' if outcomes.unknown else ''}failed, of {len(logs)}"
-    caveats = _caveats(logs, outcomes, values)
-    if judged:
-        caveats = (f"For {counted(judged, 'run')} without an outcome, a judge decided it.", *caveats)
+    caveats = (*notes, *_caveats(logs, outcomes, values))
     if values is None:
         return Summary(runs=len(logs), failed=failed, headline=headline, caveats=caveats)
     table = _failures(outcomes, values)
