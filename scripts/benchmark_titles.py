@@ -24,16 +24,15 @@ from whowhen.workflows.patterns import find
 
 DOMAINS = ["tau2-retail", "tau2-airline"]
 TOP, SAMPLE, STEP_CHARACTERS = 10, 8, 500
-QUESTION = (
-    "A tool put failed runs of a customer-service agent into one group, and gave it the title above. You see "
-    "a random sample of the group: for each run, the step that is blamed and a reviewer's reason. Be strict.\n"
-    '- "fitting": how many of these runs show the problem that the title states. Ids and amounts may differ.\n'
-    '- "one_problem": true if at least three quarters of the runs are one problem, which one change to the '
-    "prompt, tools or code would address.\n"
-    '- "rightly_titled": true if the title tells an engineer what that problem is, and is true of at least '
-    "three quarters of the runs.\n"
-    'Reply with one JSON object: {"fitting": N, "one_problem": true or false, "rightly_titled": true or false}'
-)
+QUESTION = """\
+A tool put failed runs of a customer-service agent into one group, and gave it the title above. You see a \
+random sample of the group: for each run, the step that is blamed and a reviewer's reason. Be strict.
+- "fitting": how many of these runs show the problem that the title states. Ids and amounts may differ.
+- "one_problem": true if at least three quarters of the runs are one problem, which one change to the \
+prompt, tools or code would address.
+- "rightly_titled": true if the title tells an engineer what that problem is, and is true of at least three \
+quarters of the runs.
+Reply with one JSON object: {"fitting": N, "one_problem": true or false, "rightly_titled": true or false}"""
 
 
 def largest(logs: list[whowhen.Trajectory], name: str, ledger: Ledger) -> list[whowhen.Pattern]:
