@@ -1,5 +1,7 @@
 """The patterns and the tallies in a real browser. All logs and labels here are made up."""
 
+from dataclasses import replace
+
 from made_logs import says
 from pages import TAUGHT, act, answer, listed, log, place, press, texts
 from planted_runs import REGRESSED, STEADY, shop_run, shop_runs
@@ -9,7 +11,7 @@ from support import whowhen, write_rows
 
 def test_the_page_opens_on_the_patterns_and_each_leads_to_its_runs(tab, show):
     logs = [log(name, succeeded=False) for name in "abc"]
-    logs += [log("d", label=TAUGHT, succeeded=False), log("fine", succeeded=True)]
+    logs += [log("d", label=replace(TAUGHT, reason=None), succeeded=False), log("fine", succeeded=True)]
     answers = [
         answer(logs[0], 0, fault="bad_plan"),
         answer(logs[1], 4, 0.3, fault="wrong_fact"),
@@ -21,7 +23,7 @@ def test_the_page_opens_on_the_patterns_and_each_leads_to_its_runs(tab, show):
     expect(tab.locator("#overview-title")).to_have_text("2 patterns in 4 failed runs")
     expect(tab.locator("#overview-title")).to_be_in_viewport()
     assert texts(tab, ".size") == ["75% 3 runs", "25% 1 run"]
-    assert texts(tab, ".pattern:first-child .tag") == ["Wrong fact", "1 uncertain", "model-labelled"]
+    assert texts(tab, ".pattern:first-child .tag") == ["Guess", "Wrong fact", "1 uncertain", "model-labelled"]
     assert texts(tab, "#kinds .tally") == ["Wrong fact 3 75%", "Bad plan 1 25%"]
     tab.click(".pattern h3 button")
     press(tab, "J")
