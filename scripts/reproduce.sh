@@ -48,10 +48,10 @@ note=(--note "The rankings are a frontier chat model's, made with another prompt
     --data tau-retail --data agent-error-bench --data agent-process-bench --out "$out/fused-unseen"
 # eval/results/ranked holds a chat model's answers to the requests of this command. They are not asked again:
 #   whowhen eval --model openai:frontier --strategy ranked --data who-and-when --prompt-tokens 16000 --batch FILE
-# So do these two benchmarks. Run each with --batch FILE, and then with --replies and all of the answers so far,
-# adding --batch NEW_FILE until no request is left. scripts/batch_as_text.py serves a model without a batch API.
+# So do these two benchmarks, whose scripts say how to write their requests. scripts/batch_as_text.py serves a
+# model without a batch API.
 #   python scripts/benchmark_outcome.py --replies FILE >"$out/benchmark-outcome.json"
-#   python scripts/benchmark_second_look.py --replies FILE FILE >"$out/benchmark-second-look.json"
+#   python scripts/benchmark_titles.py score NAMES REVIEWS >"$out/benchmark-titles.json"
 
 whowhen run generator-tau2 --out "$out/generator-tau2"
 whowhen run generator-tau2 --from "$out/generator-tau2/folds/seed-0-fold-0/adapter" --out "$out/grpo-tau2" \

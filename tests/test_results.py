@@ -79,6 +79,20 @@ def test_the_generators_figures_are_the_committed_ones():
         assert cells and f"| {' | '.join(cells)} |" in page
 
 
+def test_the_judges_figures_are_the_committed_ones():
+    page = (ROOT / "docs" / "results.md").read_text().replace("**", "")
+    titles, outcomes = (
+        json.loads((ROOT / f"eval/results/benchmark-{name}.json").read_text())
+        for name in ("titles", "outcome")
+    )
+    retail, airline = titles["passed_of_ten"].values()
+    for kind, row in (("judge", "by a judge"), ("offline", "offline"), ("control", "random runs")):
+        assert f"{row} | {retail[kind]} | {airline[kind]} |" in page
+    for key in ("verdict_on_failed_runs", "verdict_on_successful_runs", "step_agreement"):
+        cells = [f"{own[key]['right']} of {own[key]['of']}" for own in outcomes.values()]
+        assert f"| {cells[0]} | {cells[1]} | {outcomes['both'][key]['mean']:.0f}% " in page
+
+
 @pytest.mark.parametrize("folder", RESULTS, ids=lambda folder: folder.name)
 def test_committed_figures_are_those_of_the_committed_table(folder):
     assert result_text(read_metrics(folder)) == (folder / "table.md").read_text()

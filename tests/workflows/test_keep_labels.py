@@ -77,7 +77,7 @@ def test_the_prompts_do_not_depend_on_the_labels_or_on_evidence(server, tmp_path
 
     first = prompts(1)
     assert first == prompts(2) == prompts(3) and "SECRET" not in first
-    assert first.count("=== To big") == first.count("Rest it on the log alone") == 6  # two looks at each
+    assert first.count("=== To big") == first.count("Rest it on the log alone") == 3
     assert first.count(" ... ") > 6  # each prompt's brief has one
 
 

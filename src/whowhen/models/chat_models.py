@@ -18,7 +18,6 @@ from whowhen.models.chat.judge import ChatJudge, Responder
 from whowhen.models.chat.prompts import Messages, Suspicion, prompt_for
 from whowhen.models.chat.questions import Question
 from whowhen.models.chat.rough_tokens import RoughTokenizer
-from whowhen.models.chat.second_look import TwoLookJudge
 from whowhen.models.manifest import (
     MANIFEST_FILE,
     MERGED_NOTES,
@@ -269,8 +268,7 @@ class RemoteModel(ChatModel):
         assert self.responder and self._cutter
         if self.manifest:
             return ChatJudge(self.responder, self._cutter, ledger=self.options.ledger)
-        kind = TwoLookJudge if self.options.second_look else ChatJudge
-        return kind(
+        return ChatJudge(
             self.responder,
             self._cutter,
             writes_rankings=True,

@@ -65,7 +65,6 @@ class Options:
     ask_below: float | None = None
     explain: ModelName = None  # a model that says why this one's step is wrong
     unaided: bool = False  # nothing that was learnt from labels may shape a chat model's prompts
-    second_look: bool = True  # off only to measure what it gains
     cache: Path | None = None
     hardware: Mapping[str, Any] = field(default_factory=dict)  # only the settings that were given
     recipe_input: InputSettings | None = None  # lets a prompted model see what a trained one saw

@@ -25,8 +25,6 @@ class Answer(Reply):
     probabilities: Sequence[float] | None = None
     candidates: Candidates | None = None
     fault: str | None = None
-    squeezed: bool = False  # as its prompt was, which calls for a second look
-    budget: int | None = None  # for a second look: the prompt's, if the server had less room than was set
 
 
 class Responder(Protocol):
@@ -47,10 +45,8 @@ class ChatJudge:
     ledger: Ledger | None = None  # of a remote model
     asks_outcome: bool = False  # a written ranking also says whether the run failed
 
-    def _ask(
-        self, question: Question, suspicion: Suspicion | None = None, budget: int | None = None
-    ) -> Answer:
-        spent = 0
+    def _ask(self, question: Question, suspicion: Suspicion | None = None) -> Answer:
+        budget, spent = None, 0
         while True:
             try:
                 prompt = prompt_for(question, self.cutter, budget, suspicion)
@@ -65,7 +61,6 @@ class ChatJudge:
                 budget, spent = max(1, int(len(prompt.ids) * refusal.share + 1e-6)), spent + refusal.spent
             else:
                 shortened = bool(prompt.characters_cut or answer.shortened)
-                answer = replace(answer, squeezed=prompt.squeezed, budget=budget)
                 return replace(answer, shortened=shortened, tokens=answer.tokens + spent)
 
     def _verdict(self, question: Question) -> Verdict:

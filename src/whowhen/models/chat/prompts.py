@@ -158,7 +158,7 @@ def prompt_for(
         excerpt = replace(excerpt, instructions=None)
     spare = _spare_room(excerpt, cutter, room) if question.kind == "rank" and excerpt.instructions else 0
 
-    weights = list(question.weights)
+    weights: list[float] = []
 
     def body(ceiling: int) -> list[Line]:
         share = min(budget // 4, ceiling * _INSTRUCTION_STEPS)  # of the rules, wherever they stand
@@ -179,9 +179,7 @@ def prompt_for(
         return sum(len(line.ids) for line in body(ceiling)) > room
 
     ceilings = _ceilings(question, settings.step_tokens)
-    if question.weights:
-        ceilings = _ceilings(question, int(settings.step_tokens / min(question.weights)))
-    elif suspicion and overflows(ceilings[-1]) and (scores := suspicion(excerpt)):
+    if suspicion and overflows(ceilings[-1]) and (scores := suspicion(excerpt)):
         weights = _weights(scores)
         ceilings = _ceilings(question, int(settings.step_tokens / _LEAST_WEIGHT))
     fitting = bisect_left(ceilings, True, key=overflows) if overflows(ceilings[-1]) else len(ceilings)

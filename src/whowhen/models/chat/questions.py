@@ -35,8 +35,6 @@ class Question:
     step: int = 0  # the one that `why` asks about
     keys: tuple[str, ...] = ()  # of a diagnosis, which has one line for each
     asks_outcome: bool = False  # `rank` leaves it to the model whether the run failed
-    preface: str = ""  # of a second look: what it says before the question
-    weights: tuple[float, ...] = ()  # of a second look: each step's share of the room, at most 1
 
     @classmethod
     def of(cls, kind: QuestionKind, excerpt: Excerpt, settings: InputSettings) -> Self:
@@ -57,10 +55,7 @@ class Question:
 
     def text(self) -> str:
         if self.kind == "rank":
-            asked = ranking.question(
-                self.excerpt.start, self.excerpt.end, self.with_reason, self.asks_outcome
-            )
-            return self.preface + asked
+            return ranking.question(self.excerpt.start, self.excerpt.end, self.with_reason, self.asks_outcome)
         reason = " Then add `Reason:` and one sentence." if self.with_reason else ""
         if self.kind == "is_error":
             return (

@@ -57,7 +57,7 @@ def _examples(clearest: Example, *others: Example) -> list[str]:
         lines.append(f"      {excerpt(clearest.text, 400)}")
     if clearest.error:
         lines.append(f"    It got back: {excerpt(clearest.error, 400)}")
-    evidence = most_telling_first(clearest.evidence)[:_EVIDENCE]
+    evidence = [] if clearest.reason else most_telling_first(clearest.evidence)[:_EVIDENCE]
     lines += [f"    {own.weight:+.2f}  {excerpt(own.text, 300)}" for own in evidence]
     if clearest.reason:
         by_model = clearest.step is not None and clearest.decided_by != "person"
