@@ -186,10 +186,20 @@ def _action(row: Fields) -> Call | str:
     return text_of(action) if call.name == "tool" else call
 
 
+def _sees_first(rows: Sequence[Fields]) -> bool:
+    """An environment's log gives what the agent saw before each action, and ends each row with the action."""
+    acts = [row for row in rows if "action" in row]
+    order = [
+        key
+        for row in acts[:1]
+        for key in row
+        if key in ("observation", "obs", "thought", "action", *_COUNTERS)
+    ]
+    return order[-1:] == ["action"] and all(pick(row, "observation", "obs") for row in acts)
+
+
 def _loop_messages(rows: Sequence[Fields], prompts: Prompts) -> Iterator[list[Message]]:
-    # An environment's log gives first what the agent saw, and then what it did.
-    order = [key for key in rows[0] if key in ("observation", "obs", "action")]
-    sees_first = len(order) > 1 and order[0] != "action"
+    sees_first = _sees_first(rows)
     call = Call("", "", "")
     for number, row in enumerate(rows):
         if known := format_of(row):
