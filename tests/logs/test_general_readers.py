@@ -124,6 +124,7 @@ CALL = {"name": "count", "arguments": {"aisle": 4}}
         {"tool_calls": [{"function": "count", "parameters": {"aisle": 4}}]},
         {"tool_calls": ['count({"aisle": 4})']},
         {"tool_calls": CALL},
+        {"tool_calls": [{"id": "c1", "tool": "count", "aisle": 4}]},
         {"tool_call": CALL},
         {"function_call": json.dumps(CALL)},
     ],
@@ -190,6 +191,22 @@ def test_an_observation_before_the_action_is_what_the_agent_saw(show):
         {"observation": "A hall.", "action": "go north"}, {"observation": "A wall.", "action": "give up"}
     )
     assert [step["content"] for step in row["steps"]] == ["A hall.", "go north", "A wall.", "give up"]
+
+
+def test_an_answer_beside_a_loop_is_its_last_step_once(show):
+    rows = [{"thought": "Look.", "action": {"count": {"aisle": 4}}, "observation": "12"}]
+    beside, inside = show(
+        {"task": "Count.", "steps": rows, "final_answer": "Ten."},
+        {"task": "Count again.", "steps": [*rows, {"thought": "Ten."}], "final_answer": "Ten."},
+    )
+    expected = [("assistant", 'Look.\ncount({"aisle": 4})'), ("[count]", "12"), ("assistant", "Ten.")]
+    assert steps(beside) == steps(inside) == expected
+
+
+def test_runs_with_an_agent_and_a_number_are_not_model_calls(show):
+    about = {"agent": "clerk", "iteration": 3, "output": "Twelve."}
+    assert len(show(*[about | {"id": own, "messages": CHAT} for own in "ab"])) == 2
+    assert len(show(*[about | {"id": own, "prompt": [ASKED], "reward": 0} for own in "ab"])) == 2
 
 
 def test_messages_outrank_a_summary_of_their_actions(show):
@@ -279,7 +296,7 @@ def test_a_system_prompt_is_kept_and_moves_no_step(show, keys):
 def test_prompts_by_agent_names_and_prompts_that_are_steps(show):
     by_agent, names, step = show(
         {"messages": CHAT, "system_prompt": {"clerk": RULE, "writer": ["Be brief."]}},
-        {"messages": CHAT, "system": "Magentic One", "policy": "greedy"},
+        {"messages": CHAT, "system": "Magentic One", "policy": "greedy", "system_prompt": {"version": "v3"}},
         {"messages": [says("system", RULE), *CHAT], "system": RULE},
     )
     assert by_agent["instructions"] == f"For clerk:\n{RULE}\n\nFor writer:\nBe brief."

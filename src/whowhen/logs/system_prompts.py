@@ -41,8 +41,9 @@ def stated_prompts(fields: Mapping[str, Any]) -> dict[str, list[tuple[str, str]]
     """Return pairs of an agent and its prompt, under each key that holds any."""
     found = {}
     for key, value in fields.items():
-        is_doubtful = _bare(key) in _DOUBTFUL_KEYS
-        if is_doubtful or _KEYS.fullmatch(_bare(key)):
+        if _bare(key) in _DOUBTFUL_KEYS or _KEYS.fullmatch(_bare(key)):
+            # An object may only describe a prompt, by its name and version.
+            is_doubtful = _bare(key) in _DOUBTFUL_KEYS or (isinstance(value, Mapping) and not _text(value))
             prompts = [(agent, text) for agent, text in _by_agent(value) if text]
             if prompts and (not is_doubtful or any(_PROSE.search(text) for _, text in prompts)):
                 found[key] = prompts

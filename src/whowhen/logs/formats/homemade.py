@@ -13,7 +13,7 @@ from typing import Any
 
 from whowhen.logs.formats.histories import REPLY_KEYS
 from whowhen.logs.formats.message_formats import SPEAKER_KEYS, Call, Message, Result, chat, format_of, role_of
-from whowhen.logs.formats.message_formats.parts import ARGUMENT_KEYS, call_in
+from whowhen.logs.formats.message_formats.parts import ARGUMENT_KEYS, call_in, flat_call_in
 from whowhen.logs.formats.producer import Events, Objects, Placed, Producer, run_of
 from whowhen.logs.formats.strays import note_strays
 from whowhen.logs.formats.values import Fields, items, loose, loose_key, pick, word
@@ -22,7 +22,7 @@ from whowhen.logs.outcomes import may_be_outcome, stated_outcome, verdict
 from whowhen.logs.run_facts import error_text
 from whowhen.logs.run_fields import ANSWER_KEYS, Remarks, Run, text_of
 from whowhen.logs.system_prompts import joined_instructions, stated_prompts
-from whowhen.records import conventional_kind
+from whowhen.records import Step, conventional_kind
 
 _RUNS = ("runid", "conversationid", "sessionid", "threadid", "traceid", "episodeid", "episode")
 _TASK_IDS = ("taskid", "questionid", "testid")
@@ -36,9 +36,20 @@ _ACTIONS = ("action", "tool", "toolname")
 _OBSERVATIONS = ("nextobservation", "observation", "obs", "toolresult", "tooloutput", "result")
 _ANSWERS = ("finalanswer", "answer")
 _ERRORS = ("error", "toolerror")
-_OF_A_LOOP = (*_THOUGHTS, *_ACTIONS, *ARGUMENT_KEYS, *_OBSERVATIONS, *_ANSWERS, *_ERRORS, "success", "status")
+_OF_A_LOOP = (*_THOUGHTS, *_ACTIONS, *ARGUMENT_KEYS, *_OBSERVATIONS, *_ANSWERS, *_ERRORS, "status")
 
 _PROMPTS = ("modelinput", "llminput", "input", "prompt", "messages", "request")
+_GRADES = {
+    "reward",
+    "score",
+    "correct",
+    "iscorrect",
+    "resolved",
+    "passed",
+    "succeeded",
+    "mistakestep",
+    "label",
+}
 _OF_A_CALL = (*_PROMPTS, *REPLY_KEYS, *_ERRORS, "name", "toolcalls", "status")
 
 Prompts = list[tuple[str, str]]  # pairs of an agent and its system prompt
@@ -81,7 +92,11 @@ def _is_unread(key: str, value: Any, read: Sequence[str]) -> bool:
     ):
         return False
     is_text = isinstance(value, str) and " " in value.strip()
-    return is_text or (isinstance(value, dict | list) and bool(value)) or may_be_outcome(key)
+    return (
+        is_text
+        or (isinstance(value, dict | list) and bool(value))
+        or (may_be_outcome(key) and value is not None)
+    )
 
 
 def _reader(
@@ -152,18 +167,13 @@ def _untyped(row: Fields) -> Fields:
 
 def _fits_loop(fields: Fields) -> bool:
     row = _untyped(fields)
-    holds_rows = any(
-        loose(own).keys() & {"action", "role"}
-        for key in row.keys() - _OF_A_LOOP
-        for own in items(row[key])[:1]
-    )
-    if format_of(fields) or holds_rows:
+    counted = "observation" in row or not math.isnan(_counter(row))
+    acts = "action" in row and counted and not row.keys().isdisjoint(_OBSERVATIONS)
+    if not (acts or word(row, "thought") or row is not fields) or format_of(fields):
         return False
-    acts, observes = "action" in row, row.keys() & _OBSERVATIONS
-    if "thought" in row and (row.keys() & {*_ACTIONS, *_ANSWERS} or observes):
-        return True
-    is_counted = not math.isnan(_counter(row))
-    return row is not fields or bool(acts and observes and (is_counted or "observation" in row))
+    # An object that holds rows or messages is a whole run.
+    inner = (loose(own) for key in row.keys() - _OF_A_LOOP for own in items(row[key])[:1])
+    return not any(own.keys() & {"action", "thought"} or format_of(own) for own in inner)
 
 
 def _is_loop_turn(row: Fields) -> bool:
@@ -182,8 +192,11 @@ def _action(row: Fields) -> Call | str:
         return Call("", action.strip(), text_of(given))
     if not action or isinstance(action, list):
         return text_of(action or None)
-    call = call_in(action)
-    return text_of(action) if call.name == "tool" else call
+    if (call := flat_call_in(action)).name != "tool":
+        return call
+    if isinstance(action, dict) and len(action) == 1 and isinstance(own := next(iter(action.values())), dict):
+        return Call("", next(iter(action)), text_of(own))
+    return text_of(action)
 
 
 def _sees_first(rows: Sequence[Fields]) -> bool:
@@ -233,12 +246,20 @@ def _result(row: Fields, call: Call, returned: Any) -> Result:
     return Result.of(call.id, call.name, text if error in text else f"{error}\n{text}".strip(), failed)
 
 
-def _fits_call(fields: Fields) -> bool:
+def _is_call(row: Fields) -> bool:
     """Without a speaker and a number, each row could be a run of its own."""
-    has_sides = fields.keys() & _PROMPTS and fields.keys() & {*REPLY_KEYS, *_ERRORS}
-    if not has_sides or fields.keys() & {"content", "text", "spanid", *_ACTIONS, "thought"}:
+    if row.keys().isdisjoint(_PROMPTS) or row.keys() & {"content", "text", "spanid", *_ACTIONS, "thought"}:
         return False
-    return bool(word(fields, *_AGENTS, "name")) and not math.isnan(_counter(fields))
+    return bool(word(row, *_AGENTS, "name")) and not math.isnan(_counter(row))
+
+
+def _fits_call(fields: Fields) -> bool:
+    """A row that is graded, or whose messages already end with a reply, is a whole run."""
+    if not _is_call(fields) or fields.keys() & _GRADES:
+        return False
+    history = _messages_in(items(fields.get("messages"))[-1:])
+    is_answered = any(role_of(own) == "assistant" for own in history)
+    return isinstance(pick(fields, *REPLY_KEYS), str | list | dict) and not is_answered
 
 
 def _messages_in(value: Any) -> list[Message]:
@@ -271,7 +292,7 @@ def _call_messages(rows: Sequence[Fields], prompts: Prompts) -> Iterator[list[Me
     is_alone = len({word(row, *_AGENTS, "name") for row in rows}) == 1
     latest = Message()
     for number, row in enumerate(rows):
-        if not _fits_call(row) and (known := format_of(row)):
+        if not _is_call(row) and (known := format_of(row)):
             yield known.read(row).split()
             continue
         agent, prompt, reply = word(row, *_AGENTS, "name"), pick(row, *_PROMPTS), pick(row, *REPLY_KEYS)
@@ -314,12 +335,21 @@ def _read_stepwise(value: Fields, place: str, remarks: Remarks) -> list[Run]:
     return [run_of(steps, place, wrapper, task=text_of(fields["prompt"]).strip(), succeeded=not wrong)]
 
 
+def with_final_answer(run: Run) -> Run:
+    """Add the answer that a loop saved beside its rows, unless its last turn holds it."""
+    answer = text_of(loose(run.wrapper).get("finalanswer")).strip()
+    last = next((step for step in reversed(run.steps) if step.kind == "agent"), None)
+    if last is None or answer in last.content:
+        return run
+    return replace(run, steps=(*run.steps, Step(last.agent, answer, source="final_answer", kind="agent")))
+
+
 def is_homemade(fields: Fields) -> bool:
     return _fits_loop(fields) or _fits_call(fields)
 
 
 HOMEMADE_FORMATS: dict[str, Producer] = {
     "react": (Events(_fits_loop, _reader(_is_loop_turn, _loop_messages, _OF_A_LOOP)),),
-    "model-calls": (Events(_fits_call, _reader(_fits_call, _call_messages, _OF_A_CALL)),),
+    "model-calls": (Events(_fits_call, _reader(_is_call, _call_messages, _OF_A_CALL)),),
     "trl-stepwise": (Objects(_fits_stepwise, _read_stepwise),),
 }

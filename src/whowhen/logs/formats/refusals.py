@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from whowhen.errors import InputError, listed
-from whowhen.logs.formats.histories import HISTORY_KEYS, lists_in
+from whowhen.logs.formats.histories import HISTORY_KEYS, REPLY_KEYS, lists_in
+from whowhen.logs.formats.message_formats import SPEAKER_KEYS
 from whowhen.logs.formats.values import Fields, leaves, loose, spread, word
 from whowhen.logs.run_fields import TASK_KEYS, text_of
 from whowhen.masking.messages import masked_start
@@ -105,6 +106,8 @@ def _guesses(values: Sequence[Any]) -> Iterator[str | None]:
         "parameters" in loose(own.get("function")) for own in entries
     ):
         yield f"definitions of tools. {_PASS_LOGS}"
+    if most(*SPEAKER_KEYS) and most("input", "prompt") and most(*REPLY_KEYS) and not inner:
+        yield "model calls without numbers. Give each a `step`, and a `run_id` if they are of several runs."
     if len(values) > 1 and most(*TYPE_KEYS) and not most(*TASK_KEYS):
         yield f"an event stream of an unknown kind, with the types {types_in(entries)}. {CONVERT}"
     if any(_SETTINGS.search(key) for key in entries[0]) and len(values) == 1 and not most(*HISTORY_KEYS):

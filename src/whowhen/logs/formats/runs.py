@@ -20,7 +20,7 @@ from whowhen.logs.formats.histories import (
     with_reply,
     with_roles,
 )
-from whowhen.logs.formats.homemade import HOMEMADE_FORMATS
+from whowhen.logs.formats.homemade import HOMEMADE_FORMATS, with_final_answer
 from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import MESSAGE_FORMATS
 from whowhen.logs.formats.messages import read_messages
@@ -221,7 +221,9 @@ class _Finder:
         elif said:
             self._chosen(value, said, place)
         elif turns := [found for found in lists if self._events_shape(found.values) in _HOMEMADE]:
+            first = len(self.runs)
             self._unwrap(value, [max(turns, key=lambda found: len(found.values))], place)
+            self.runs[first:] = map(with_final_answer, self.runs[first:])
         elif runs := next((found for found in lists if self._could_be_run(found.values)), None):
             self.value(runs.values, f"{place}, {runs.name}")  # such as an API's page of results
         elif broke_off(value):  # a log needs a step, and failure rates need the log

@@ -14,7 +14,13 @@ from whowhen.logs.formats.message_formats.message import (
     Result,
     role_of,
 )
-from whowhen.logs.formats.message_formats.parts import add_content, call_in, pieces_of, result_in
+from whowhen.logs.formats.message_formats.parts import (
+    add_content,
+    call_in,
+    flat_call_in,
+    pieces_of,
+    result_in,
+)
 from whowhen.logs.formats.values import Fields, decoded, items, loose, pick, word
 from whowhen.logs.run_fields import text_of
 
@@ -116,7 +122,7 @@ def chat(fields: Fields) -> Message:
     message.texts.append(text_of(fields.get("refusal")))
     # LangChain lists a call both here and among the parts.
     given = _calls(fields) or _calls(loose(fields.get("additionalkwargs")))
-    if calls := [call_in(call) for call in given]:
+    if calls := [flat_call_in(call) for call in given]:
         if message.turns:
             among = {call.id for call in message.calls}
             if rest := [call for call in calls if call.id not in among]:

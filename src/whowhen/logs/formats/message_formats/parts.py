@@ -14,7 +14,7 @@ from whowhen.logs.formats.message_formats.message import (
     role_of,
     type_of,
 )
-from whowhen.logs.formats.values import Fields, decoded, items, loose, pick, word
+from whowhen.logs.formats.values import Fields, decoded, items, loose, loose_key, pick, word
 from whowhen.logs.outcomes import verdict
 from whowhen.logs.run_fields import text_of
 
@@ -37,6 +37,10 @@ _BESIDE_OUTPUT = {
     "status",
     "exitcode",
 }
+_BESIDE_ARGUMENTS = re.compile(
+    r"(tool|function|action)?(name|type)?|(tool)?(call)?id|index|status|success|(is)?error|result|output|response"
+    r"|timestamp|duration\w*"
+)
 _OPAQUE = ("encrypted_content", "encrypted_index", "encrypted_stdout")
 
 
@@ -60,6 +64,15 @@ def call_in(value: Any) -> Call:
     name = word(inner, "name", "toolname", "tool", "functionname", "function") or word(outer, "name")
     name = name or word(inner, "actiontype", "type") or "tool"
     return Call(word(outer, "callid", "toolcallid", "id"), name, text_of(given))
+
+
+def flat_call_in(value: Any) -> Call:
+    """Also read arguments that stand beside the tool's name, as in {"tool": "search", "query": "tins"}."""
+    call, fields = call_in(value), loose(value)
+    if call.arguments or not fields or fields.keys() & {*ARGUMENT_KEYS, "function", "custom"}:
+        return call
+    rest = {key: item for key, item in value.items() if not _BESIDE_ARGUMENTS.fullmatch(loose_key(key))}
+    return call._replace(arguments=text_of(rest or None))
 
 
 def _returned(fields: Fields, *id_keys: str) -> Returned:
