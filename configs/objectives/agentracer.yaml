@@ -1,5 +1,10 @@
-# AgenTracer's set-up (Zhang et al., arXiv 2509.03312), as agentracer-qwen3-8b. It has not been run.
-# train/README.md lists how it differs from the paper.
+# AgenTracer's set-up (Zhang et al., arXiv 2509.03312), as agentracer-qwen3-8b.
+# It has run for only one step, with a tiny random model. It has the reward, batch size, rollouts and learning rate
+# of the paper's sections 4.2 and 5.1, and differs in these ways:
+# - It trains LoRA of rank 16, which those sections don't mention. LoRA may need a higher learning rate.
+# - Its reward accepts any reply that names a step of the log, where the paper requires one exact format.
+# - It uses TRL's fixed clipping range, where the paper narrows the range during training.
+# - It uses whowhen's prompt and your data. The values marked "ours" are our choice.
 extends: sft.yaml
 
 input:
