@@ -168,7 +168,7 @@ class Langfuse(Tracer):
             observation_id=span.id,
             environment=span.fields.get("environment") or "default",
             name=OUR_NAME,
-            data_type=ScoreDataType.CATEGORICAL,
+            data_type=ScoreDataType("CATEGORICAL"),
             value=note.label,
             comment=note.text,
             metadata=note.details,
