@@ -12,6 +12,8 @@ from whowhen import read_logs
 INPUTS = Path(__file__).parent / "inputs" / "readers"
 CLINE, OPENCODE = INPUTS / "01-cline-results-as-user.json", INPUTS / "02-opencode-export.json"
 VERIFIERS, BROWSER = INPUTS / "03-task-is-a-category.jsonl", INPUTS / "13-browser-use-history.json"
+PRODUCED = Path(__file__).parent / "produced"
+TASK = "How many tins cover the wall?"
 EDITOR = "<environment_details>\n# Open tabs\ntides.py\n</environment_details>"
 
 
@@ -279,13 +281,114 @@ def test_an_old_browser_use_history_that_ran_out_of_steps(read):
     assert (log.error, log.succeeded) == ("Out of steps", False)
 
 
-@pytest.mark.parametrize(("judgement", "succeeded"), [(None, True), ({"verdict": False}, False)])
-def test_browser_uses_judge_outranks_its_agent(read, judgement, succeeded):
+@pytest.mark.parametrize(
+    ("judgement", "succeeded"), [(None, None), ({"verdict": True}, True), ({"verdict": False}, False)]
+)
+def test_only_browser_uses_judge_can_confirm_a_success(read, judgement, succeeded):
     history = json.loads(BROWSER.read_text())["history"]
     history[0]["state_message"] = "<agent_state>\n<user_request>\nFind Sunday.\n</user_request>"
     history[1]["result"][0] |= {"success": True, "judgement": judgement}
     log = read(history)
     assert (log.task, log.succeeded) == ("Find Sunday.", succeeded)
+
+
+def outline(log):
+    return [(step.agent, step.tool or step.kind, step.failed) for step in log.steps]
+
+
+def uses(agent, *tools):
+    """The outline of a call and a result for each tool. A name that ends in ! has failed."""
+    return [
+        own for tool in tools for own in ((agent, "agent", False), (agent, tool.rstrip("!"), "!" in tool))
+    ]
+
+
+def test_what_clines_cli_wrote_for_a_scripted_model(read):
+    (folder,) = (PRODUCED / "cline").iterdir()
+    log, printed = read(folder), read(PRODUCED / "cline-stream.jsonl")
+    *before, result = uses("assistant", "run_commands", "run_commands!", "read_files!", "spawn_agent")
+    inner = [*uses("subagent", "run_commands"), ("subagent", "agent", False)]
+    assert outline(log)[1:] == outline(printed) == [*before, *inner, result, ("system", "system", False)]
+    assert reading(log)[:3] == [
+        asks(TASK),
+        says('I will look.\nrun_commands({"commands": ["ls"]})'),
+        returns("run_commands", "tin.txt\n"),
+    ]
+    assert reading(printed)[:-2] == reading(log)[1:-2]
+    assert (log.task, log.error, printed.error) == (TASK, "No paint.", "No paint.")
+    assert "You are Cline" in log.instructions
+    lead = folder / f"{folder.name}.messages.json"
+    assert read(lead).steps == log.steps
+    assert reading(read(json.loads(lead.read_text())["messages"]))[:7] == reading(log)[:7]
+    whowhen("show", folder / f"{folder.name}.json").refused("session's folder")
+
+
+def test_one_failure_in_clines_batch_fails_the_result(read):
+    batch = [{"query": "a", "result": "A", "success": True}, {"query": "b", "error": "No", "success": False}]
+    log = read(
+        [
+            blocks("user", '<user_input mode="plan">Read.</user_input>'),
+            blocks("assistant", {"type": "tool_use", "id": "c", "name": "read_files", "input": {}}),
+            blocks("user", {"type": "tool_result", "tool_use_id": "c", "content": json.dumps(batch)}),
+        ]
+    )
+    assert reading(log)[-1] == returns("read_files", "a\nA\nb\nNo", True)
+
+
+def test_what_opencode_wrote_for_a_scripted_model(read):
+    log, printed = read(PRODUCED / "opencode-export.json"), read(PRODUCED / "opencode-stream.jsonl")
+    assert outline(log)[1:-1] == uses("build", "bash", "bash!", "read!", "task")
+    assert [step.content for step in printed.steps] == [step.content for step in log.steps[1:]]
+    assert TASK in log.task and log.error == printed.error == "APIError: No paint."
+
+
+@pytest.mark.parametrize("name", ["verifiers-results.jsonl", "verifiers-traces.jsonl"])
+def test_what_verifiers_wrote_for_a_scripted_model(name):
+    right, wrong, refused = logs = read_logs(PRODUCED / name)
+    assert [(log.succeeded, log.correct_answer) for log in logs] == [(True, "2"), (False, "4"), (False, "6")]
+    assert reading(right) == [
+        notes("Be brief."),
+        asks("How many tins cover 10 m2?"),
+        says('I will look.\ncoverage({"paint": "white"})'),
+        returns("coverage", "5 m2"),
+        says("2"),
+    ]
+    assert (wrong.task, wrong.error, wrong.meta["correct"]) == ("How many tins cover 20 m2?", None, 0)
+    assert "No paint." in refused.error and right.started
+
+
+def test_a_verifiers_branch_adds_only_its_new_messages(read):
+    (trace,) = read_rows(PRODUCED / "verifiers-traces.jsonl")[0]["traces"]
+    _, _, call, result, answer = trace["nodes"]
+    rewritten = call | {"sampled": False, "message": call["message"] | {"reasoning_content": ""}}
+    more = {"parent": 6, "message": {"role": "user", "content": "Sure?"}}
+    trace["nodes"] += [rewritten, result | {"parent": 5}, more, answer | {"parent": 7}]
+    assert reading(read(trace))[4:] == [says("2"), asks("Sure?"), says("2")]
+
+
+def test_a_verifiers_judge_is_no_run_but_an_early_crash_is(tmp_path, caplog):
+    judged, crashed, _ = read_rows(PRODUCED / "verifiers-traces.jsonl")
+    judged["traces"].append(judged["traces"][0] | {"agent": {"trainable": False}, "rewards": {}})
+    crashed |= {"ok": False, "traces": [], "errors": [{"type": "EnvError", "message": "No box."}]}
+    logs = read_logs(write_rows(tmp_path / "traces.jsonl", [judged, crashed]))
+    assert [(log.succeeded, log.error) for log in logs] == [(True, None), (False, "EnvError: No box.")]
+    assert logs[1].task == "How many tins cover 20 m2?" and "judges" in caplog.text
+
+
+def test_what_browser_use_wrote_for_a_scripted_model(read):
+    log = read(PRODUCED / "browser-use.json")
+    unparsed = ("system", "system", False)
+    assert outline(log) == [*uses("assistant", "navigate", "click!"), unparsed, *uses("assistant", "done")]
+    assert (log.task, log.succeeded, log.error) == (TASK, False, None)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["cline/*/1*.messages.json", "cline-stream.*", "opencode-stream.*", "verifiers-traces.*"]
+)
+def test_damage_to_what_they_wrote(pattern, tmp_path):
+    (path,) = PRODUCED.glob(pattern)
+    documents = read_rows(path) if path.suffix == ".jsonl" else [json.loads(path.read_text())]
+    survives_damage(documents, tmp_path / "run.json", 15)
 
 
 @pytest.mark.parametrize("path", [CLINE, OPENCODE, VERIFIERS, BROWSER], ids=lambda path: path.stem)

@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import re
 import sys
 from pathlib import Path
 
@@ -118,6 +119,53 @@ def test_chatdevs_prompts_tests_and_comments(tmp_path, read, ending):
     assert (log.task, log.started) == (task, "2026-01-25T10:00:00")
     assert log.instructions == f"For Coder:\nYou code: {task}\n\nFor Boss:\nYou lead."
     assert (log.error is None) == ("Post Info" in ending)
+
+
+def test_colour_codes_in_chatdevs_markers(tmp_path):
+    coloured = re.sub(r"INFO|Programmer|\[Start Chat\]|^\[2", "\x1b[1;32m\\g<0>\x1b[0m", CHATDEV.read_text())
+    (path := tmp_path / CHATDEV.name).write_text(coloured)
+    assert shown(path) == shown(CHATDEV)
+
+
+def test_the_reply_that_improves_chatdevs_task(tmp_path, read):
+    (path := tmp_path / "a.log").write_text(
+        chatdev(
+            "**[Preprocessing]**",
+            "System: **[RolePlaying]**\n\n| **assistant_role_name** | Prompt Engineer |",
+            "Prompt Engineer: <INFO> A better task.",
+        )
+    )
+    assert reading(read(path)) == [says("<INFO> A better task.", "Prompt Engineer")]
+
+
+def test_chatdev_before_august_2023(tmp_path, read):
+    (path := tmp_path / "a.log").write_text(
+        chatdev(
+            "ChatDev Starts (20230726121145)",
+            "PhaseType: PhaseType.CODING",
+            "AI Assistant (Coder) sys message:\nSystemMessage(role='system', content='Code.\\nWell.')",
+            "Task prompt:\nMake a clock.",
+            "AI User (Boss):\n\nWrite it.",
+            "[OpenAI_Usage_Info]\nprompt_tokens: 4",
+            "[0] AI Assistant (Coder):\n\nprint(1)",
+            "[0] AI User (Boss):\n\nGood.",
+            "[0] AI User (Boss) terminated the chat.",
+            "ChatDev Ends (20230726121548)",
+        )
+    )
+    log = read(path)
+    assert reading(log) == [says("Write it.", "Boss"), says("print(1)", "Coder"), says("Good.", "Boss")]
+    assert (log.task, log.instructions, log.error) == ("Make a clock.", "Code.\nWell.", None)
+    assert (log.steps[1].note, log.started) == ("CODING", "2023-07-26T12:11:45")
+
+
+def test_chatdevs_first_logs_have_the_task_only_in_a_request(tmp_path, read):
+    request = r"""data='{"content": "Here is a new customer\'s task: Make a clock..\\n\\nTo do so"}'"""
+    (path := tmp_path / "a.log").write_text(
+        chatdev("AgentTech Starts (20230625201030)", request, "[0] AI Assistant (Coder):\n\nprint(1)")
+    )
+    log = read(path)
+    assert (log.task, reading(log)) == ("Make a clock.", [says("print(1)", "Coder")])
 
 
 @pytest.mark.parametrize("path", [AIDER, CHATDEV], ids=["aider", "chatdev"])

@@ -247,3 +247,13 @@ def test_what_tempo_cut_is_reported(tmp_path):
     assert "max_attribute_bytes" in warning(tmp_path, with_result("é" * 1024))
     assert warning(tmp_path, with_result("x" * 2049)) == ""
     assert "PARTIAL" in warning(tmp_path, with_result("7") | {"status": "PARTIAL"})
+
+
+def test_phoenixs_export_of_genai_spans_is_read_from_the_genai_attributes(read):
+    reply = {"role": "assistant", "parts": [{"type": "text", "content": ANSWER}]}
+    prompt = [{"role": "user", "parts": [{"type": "text", "content": TASK}]}]
+    own = genai_chat(prompt, reply) | {"gen_ai.agent.name": "clerk"}
+    added = {"openinference.span.kind": "LLM", "output.value": '{"model": "scripted"}'}
+    row = {"name": "chat", "span_kind": "LLM", "context.trace_id": "a1", "context.span_id": "b1"}
+    log = read([row | {f"attributes.{key}": value for key, value in (own | added).items()}])
+    assert [(step.agent, step.content) for step in log.steps] == [("user", TASK), ("clerk", ANSWER)]

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from whowhen.errors import InputError
+from whowhen.logs.formats.coding import cline_cli
 from whowhen.logs.formats.coding.swe_agent import ONLY_CHOSEN
 from whowhen.logs.formats.message_formats import SPEAKER_KEYS
 from whowhen.logs.formats.producer import Events, Placed
@@ -23,10 +24,10 @@ from whowhen.logs.run_fields import Remarks
 from whowhen.logs.text_logs import PlainText
 
 _SAMPLE = 200  # of a file's entries, to tell whether it is what its name suggests
-# What harnesses, SWE-bench, Claude Code and Cline keep beside their runs.
+# What harnesses, SWE-bench, verifiers, Claude Code and Cline keep beside their runs.
 _SIDECARS = re.compile(
     r"(results?|config|lock|reward|manifest|metadata|sessions-index|(\w+[._])?(report|preds|swebench)"
-    r"|ui_messages|task_metadata|history_item|_index)\.jsonl?"
+    r"|eval|ui_messages|task_metadata|history_item|_index)\.jsonl?"
 )
 # Of Gemini CLI's logs.json, and of Claude Code's and Codex's history.jsonl.
 _PROMPT_LISTS = (
@@ -85,6 +86,8 @@ def _refuse_lookalikes(documents: Sequence[Placed], place: str) -> None:
     fields = loose(next(iter(items(first)), first))
     if {"tool", "tests"} <= loose(fields.get("results")).keys():  # CTRF
         raise _NoTurnsError(f"{place}: a report of tests, not a log. Pass the agent's own log.")
+    if len(documents) == 1 and isinstance(first, dict) and cline_cli.is_manifest(fields):
+        raise _NoTurnsError(f"{place}: only describes a session of Cline. Pass the session's folder.")
     if any(keys <= fields.keys() for keys in _PROMPT_LISTS) and _only_prompts(documents):
         raise _NoTurnsError(
             f"{place}: lists only the prompts that were typed. Pass the sessions, which Gemini CLI keeps in "

@@ -31,27 +31,13 @@ from whowhen.logs.tracers.tracer import (
 )
 
 _ALL = sys.maxsize  # the client pages until it has this many
-_GEN_AI = {"gen_ai.operation.name", "gen_ai.request.model", "gen_ai.system", "gen_ai.tool.name"}
 
 # Its warning about a malformed PHOENIX_CLIENT_HEADERS would print the key.
 logging.getLogger("phoenix.client.utils.parse_env_headers").setLevel(logging.ERROR)
 
 
-def _was_converted(attributes: Mapping[str, Any]) -> bool:
-    """Whether Phoenix made this span's OpenInference attributes from GenAI's, which hold more."""
-    if "input.value" in attributes or not attributes.keys() & _GEN_AI:
-        return False
-    return "gen_ai.output.messages" in attributes or "llm.output_messages.0.message.role" not in attributes
-
-
 def _span(sent: Mapping[str, Any]) -> ServerSpan:
     attributes = gathered(sent.get("attributes") or {}, "metadata")
-    fields = {**sent, "attributes": attributes}
-    if _was_converted(attributes):
-        del fields["span_kind"]
-        attributes.pop("output.value", None)  # for a model call, Phoenix puts the model's name there
-    elif sent["span_kind"] == "UNKNOWN":
-        del fields["span_kind"]
     metadata = decoded(attributes.get("metadata"))
     return ServerSpan(
         id=sent["context"]["span_id"],
@@ -60,7 +46,7 @@ def _span(sent: Mapping[str, Any]) -> ServerSpan:
         is_root=not sent.get("parent_id"),
         start=datetime.fromisoformat(sent["start_time"]),
         metadata=metadata if isinstance(metadata, dict) else {},
-        fields=fields,
+        fields={**sent, "attributes": attributes},
     )
 
 

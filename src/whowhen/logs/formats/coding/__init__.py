@@ -5,6 +5,7 @@ from whowhen.logs.formats.coding import (
     atif,
     claude_code,
     cline,
+    cline_cli,
     codex,
     codex_exec,
     gemini_cli,
@@ -23,7 +24,7 @@ CODING_FORMATS: dict[str, Producer] = {
     "swe-agent": swe_agent.SHAPES,
     "mini-swe-agent": swe_agent.MINI_SHAPES,
     "openhands": openhands.SHAPES,
-    "cline": cline.SHAPES,
+    "cline": (*cline.SHAPES, *cline_cli.SHAPES),
     "opencode": opencode.SHAPES,
     "aider": aider.SHAPES,
 }

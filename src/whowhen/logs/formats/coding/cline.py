@@ -1,4 +1,4 @@
-"""`api_conversation_history.json` of Cline, and of its forks such as Roo Code.
+"""The messages of Cline and its forks, such as Roo Code, as `api_conversation_history.json` lists them.
 
 Nearly all that has the role `user` there is the program's: tools' results, reminders and the editor's state.
 """
@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from whowhen.errors import InputError
-from whowhen.logs.formats.coding.cline_calls import TOOLS, with_calls
+from whowhen.logs.formats.coding.cline_calls import TOOLS, batch_result, with_calls
+from whowhen.logs.formats.coding.threads import Thread
 from whowhen.logs.formats.coding.turns import (
     INTERRUPTED,
     OPENING_VOTES,
@@ -17,7 +18,6 @@ from whowhen.logs.formats.coding.turns import (
     asked,
     coding_run,
     fitting,
-    marked,
     notice,
     said,
     text_in,
@@ -29,13 +29,15 @@ from whowhen.logs.run_fields import Remarks, Run
 
 _EDITOR_STATE = "<environment_details>"
 _HEADER = re.compile(r"\[(\w+)(?: (?:for|to|in) .*?)?\] Result:\s*", re.DOTALL)
-_TYPED = re.compile(r"<(task|user_message|feedback|answer)>")
+_TYPED = re.compile(
+    r'<(task|user_message|feedback|answer|user_input|user_command)(?: (?:mode|slash)="[^"]*")?>'
+)
 _RELAYED = re.compile(
-    r"<(task|user_message|feedback|answer)>|New (instructions for task|message to respond)"
+    rf"{_TYPED.pattern}|New (instructions for task|message to respond)"
     r"|The user (has )?provided (the following )?feedback|You seem to be having trouble"
 )
 _REMINDER = re.compile(r"#+ (task_progress|TODO LIST|Todo List)")
-_NOTICE = re.compile(r"\[(TASK RESUMPTION|ERROR|NOTE)\]|Tool \[\w+\] was not executed|Skipping tool ")
+_NOTICE = re.compile(r"\[(TASK RESUMPTION|ERROR|NOTE|SYSTEM)\]|Tool \[\w+\] was not executed|Skipping tool ")
 _FAILED = re.compile(
     r"The tool execution failed|The user denied|Command failed with exit code|Missing value for required"
     r'|Error\b|\{"status": ?"(error|denied)"|.{0,400}Command execution was not successful'
@@ -101,7 +103,10 @@ def _pieces(blocks: Sequence[Any], waiting: list[Call]) -> list[_Piece]:
     for block in blocks:
         fields, text = loose(block), _text(block)
         header = _HEADER.match(text)
-        if header or word(fields, "type") == "tool_result":
+        if word(fields, "type") == "tool_result" and (batch := batch_result(fields.get("content"))):
+            call = _take_call(waiting, word(fields, "tooluseid"), word(fields, "name"))
+            pieces.append(_Piece("tool", batch.text, call, batch.failed or is_true(fields.get("iserror"))))
+        elif header or word(fields, "type") == "tool_result":
             call = _take_call(waiting, word(fields, "tooluseid"), header[1] if header else "")
             body = text[header.end() :] if header else text
             pieces.append(_Piece("tool", body, call, is_true(fields.get("iserror"))))
@@ -137,7 +142,7 @@ def _votes(fields: Fields) -> int:
     if word(fields, "role") != "user":
         return 0
     text = text_in(fields.get("content")).strip()
-    if _EDITOR_STATE in text and _TYPED.match(text):
+    if _TYPED.match(text) and (_EDITOR_STATE in text or text.startswith('<user_input mode="')):
         return OPENING_VOTES
     return 2 * (text.endswith("</environment_details>") or any(tool in TOOLS for tool in _headers(fields)))
 
@@ -146,31 +151,38 @@ def _is_entry(fields: Fields) -> bool:
     return bool(word(fields, "role")) or word(fields, "type") == "reasoning"
 
 
-def _read(entries: Sequence[Placed], place: str, remarks: Remarks) -> list[Run]:
+def thread_of(entries: Sequence[Placed], place: str, remarks: Remarks) -> Thread:
     lines = list(fitting(entries, _is_entry, place, remarks))
     tools = TOOLS | {tool for fields, _ in lines for tool in _headers(fields)}
-    messages: list[Message] = []
+    thread = Thread()
     waiting: list[Call] = []
-    task = ""
     for fields, where in lines:
-        role = word(fields, "role")
+        role, shown_as = word(fields, "role"), word(loose(fields.get("metadata")), "displayrole")
         if is_true(fields.get("issummary")):
             turns = [notice(text_in(fields.get("content")), "summary")]
+        elif shown_as in ("error", "system", "status"):
+            turns = [notice(text_in(fields.get("content")), "error" if shown_as == "error" else "")]
         elif role == "user":
             turns = [piece.message() for piece in _pieces(_blocks(fields), waiting)]
-            task = task or next((_typed(_text(block)) for block in _blocks(fields)), "")
         elif role == "assistant":
             turns = [with_calls(chat(fields), tools)]
             waiting = list(turns[0].calls)
         else:
             turns = [chat(fields) if role else said(text_in([fields]), note="thought")]
-        messages += marked(turns, where)
+        thread.add(turns, where, word(fields, "ts"))  # milliseconds, which sort as text too
+    return thread
+
+
+def _read(entries: Sequence[Placed], place: str, remarks: Remarks) -> list[Run]:
+    messages, lines = thread_of(entries, place, remarks).messages, [loose(value) for value, _ in entries]
+    requests = (_blocks(fields)[:1] for fields in lines if word(fields, "role") == "user")
+    task = next(filter(None, (_typed(_text(block)) for blocks in requests for block in blocks)), "")
     last = messages[-1].content if messages and messages[-1].role == "assistant" else ""
     runs = coding_run(
         messages,
         place,
         error=next((error for mark, error in _ENDINGS.items() if mark in last), ""),
-        started=next((fields.get("ts") for fields, _ in lines), None),
+        started=next((fields.get("ts") for fields in lines), None),
     )
     # The first request's step also holds the files that came with it.
     return [replace(run, task=task) if task and run.task.startswith(task) else run for run in runs]

@@ -1,10 +1,13 @@
-"""The tool calls that Cline's models write as XML within their text."""
+"""Cline's own kinds of tool use: calls as XML within a reply's text, and batches of operations."""
 
 import re
 from collections.abc import Set
 from dataclasses import replace
+from typing import Any, NamedTuple
 
+from whowhen.logs.formats.coding.turns import text_in
 from whowhen.logs.formats.message_formats import Call, Message
+from whowhen.logs.formats.values import decoded, is_true, items, loose
 from whowhen.logs.run_fields import text_of
 
 # A log's own results name any others. These are for a last call, which has no result.
@@ -49,3 +52,24 @@ def with_calls(reply: Message, tools: Set[str]) -> Message:
             start = end + len(closing)
         texts.append(text[start:].strip())
     return replace(reply, texts=texts, calls=[*reply.calls, *calls])
+
+
+class Batch(NamedTuple):
+    text: str
+    failed: bool
+
+
+def batch_result(content: Any) -> Batch | None:
+    """The CLI's tools run several commands or read several files in one call, and report on each."""
+    operations = [loose(own) for own in items(decoded(content)) or [decoded(content)]]
+    if not all({"query", "success"} <= own.keys() for own in operations):
+        return None
+    lines = []
+    for own in operations:
+        result, error = text_in(own.get("result")), text_of(own.get("error"))
+        lines += [
+            text_of(own["query"]) if len(operations) > 1 else "",
+            "" if error in result else error,
+            result,
+        ]
+    return Batch("\n".join(filter(None, lines)), not all(is_true(own["success"]) for own in operations))

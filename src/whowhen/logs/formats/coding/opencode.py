@@ -1,6 +1,10 @@
-"""What `opencode export` writes. A message is `info` and `parts` in version 1, and has a `type` in 2."""
+"""What `opencode export` and `opencode run --format json` write.
+
+A message is `info` and `parts` in version 1, and has a `type` in 2.
+"""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +14,7 @@ from whowhen.logs.formats.coding.turns import (
     answered,
     asked,
     coding_run,
+    fitting,
     is_bad_exit,
     marked,
     notice,
@@ -28,6 +33,7 @@ from whowhen.runtime.files import values_in
 
 # What the command prints before the JSON, which `2>&1` saves too.
 _BANNER = re.compile(r"\s*Exporting session: \w+")
+_EVENTS = ("step_start", "step_finish", "text", "reasoning", "tool_use", "error")
 _SILENT_PARTS = ("step-start", "step-finish", "snapshot", "patch", "agent", "retry", "compaction")
 
 
@@ -163,6 +169,28 @@ def _read_messages(entries: Sequence[Placed], place: str, remarks: Remarks) -> l
     return _read_export({"messages": [value for value, _ in entries]}, place, remarks)
 
 
+def _is_event(fields: Fields) -> bool:
+    is_own = word(fields, "sessionid").startswith("ses") and bool(fields.keys() & {"part", "error"})
+    return is_own and word(fields, "type") in _EVENTS
+
+
+def _read_events(entries: Sequence[Placed], place: str, remarks: Remarks) -> list[Run]:
+    """Each line is a part of a reply, or an error. The request is not printed."""
+    sessions: dict[str, dict[str, Fields]] = defaultdict(dict)
+    times: dict[str, Any] = {}
+    for fields, where in fitting(entries, _is_event, place, remarks):
+        session, part = word(fields, "sessionid"), fields.get("part")
+        times.setdefault(session, fields.get("timestamp"))
+        reply: Fields = {"info": {"role": "assistant", "error": fields.get("error")}, "parts": []}
+        reply = sessions[session].setdefault(word(loose(part), "messageid") or where, reply)
+        reply["parts"] += [part] if part else []
+    exports = (
+        {"info": {"id": session, "time": {"created": times[session]}}, "messages": list(replies.values())}
+        for session, replies in sessions.items()
+    )
+    return [run for export in exports for run in _read_export(export, place, remarks)]
+
+
 def _read_printed(text: str, place: str, remarks: Remarks) -> list[Run]:
     values = (value for _, value in values_in(_BANNER.sub("", text, count=1), place))
     return [
@@ -173,5 +201,6 @@ def _read_printed(text: str, place: str, remarks: Remarks) -> list[Run]:
 SHAPES = (
     Objects(_is_export, _read_export),
     Events(_is_message, _read_messages),
+    Events(_is_event, _read_events),
     Text(lambda head: bool(_BANNER.match(head)), _read_printed),
 )

@@ -15,7 +15,7 @@ from whowhen.logs.formats.message_formats import Message
 from whowhen.logs.formats.values import decoded, loose, word
 
 _NAME_KEYS = ("subagenttype", "agentname", "agenttype")
-_PROMPT_KEYS = ("prompt", "message")
+_PROMPT_KEYS = ("prompt", "message", "task")
 _CALLER = re.compile(r"task|agent|\w+_agent", re.IGNORECASE)
 
 

@@ -1,5 +1,6 @@
 """An `AgentHistoryList` that browser-use 0.x saved."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -12,6 +13,9 @@ from whowhen.logs.formats.values import Fields, is_true, items, loose, pick, wor
 from whowhen.logs.outcomes import verdict
 from whowhen.logs.run_facts import error_text
 from whowhen.logs.run_fields import Remarks, Run, text_of
+
+# Newer versions report this failure as an ordinary result.
+_MISSED = re.compile(r"Element (with )?index \d+ (not available|does not exist)")
 
 
 def _is_item(fields: Fields) -> bool:
@@ -40,7 +44,8 @@ def _result(result: Fields, call: Call | None) -> Result:
     images = ["[image]" for _ in items(result.get("images"))]
     lines = (error, text_of(pick(result, "extractedcontent", "longtermmemory")), *images)
     failed = bool(error) or (result.get("success") is False and not is_true(result.get("isdone")))
-    return Result.of("", call.name if call else "", "\n".join(filter(None, lines)), failed)
+    text = "\n".join(filter(None, lines))
+    return Result.of("", call.name if call else "", text, failed or bool(_MISSED.match(text)))
 
 
 def _turns(item: Fields, later: Fields) -> Iterator[Message]:
@@ -60,6 +65,12 @@ def _turns(item: Fields, later: Fields) -> Iterator[Message]:
     yield from answers
 
 
+def _outcome(done: Fields) -> bool | None:
+    """An agent is believed when it admits failure, but not when it claims success."""
+    judged = verdict(loose(done.get("judgement")).get("verdict"))
+    return False if judged is None and verdict(done.get("success")) is False else judged
+
+
 def _run(values: Any, place: str, wrapper: Fields, remarks: Remarks) -> list[Run]:
     history = objects(values, place, "step")
     messages = []
@@ -70,14 +81,12 @@ def _run(values: Any, place: str, wrapper: Fields, remarks: Remarks) -> list[Run
                 messages.append(message)
     last = loose(next(reversed(items(history[-1].get("result"))), None))
     is_done = is_true(last.get("isdone"))
-    # The judge's verdict outranks the agent's own claim.
-    outcome = pick(loose(last.get("judgement")), "verdict")
     run = run_of(
         messages,
         place,
         wrapper,
         task=next(filter(None, (tagged(word(own, "statemessage"), "user_request") for own in history)), ""),
-        succeeded=verdict(last.get("success") if outcome is None else outcome) if is_done else None,
+        succeeded=_outcome(last) if is_done else None,
         error="" if is_done else error_text(last.get("error")) or "The run stopped before `done`.",
         started=loose(history[0].get("metadata")).get("stepstarttime"),
     )

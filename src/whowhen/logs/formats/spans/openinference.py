@@ -11,6 +11,7 @@ from whowhen.logs.run_fields import text_of
 
 _TEAM = re.compile(r"(\w+GroupChat)\.run(_stream)?")
 _NO_CALL = re.compile(r"\._(prepare|validate)_chat_with_tools")  # LlamaIndex marks these as model calls
+_GEN_AI = {"gen_ai.operation.name", "gen_ai.request.model", "gen_ai.system", "gen_ai.tool.name"}
 _BEEAI_EVENT = re.compile(
     r"chat\.(start|success|finish|error)"
     r"|(?:agent|tool|backend)\.[\w.]+\.(start|success|finish|error|retry|new_token|(?:partial_)?update)-[0-9]+"
@@ -20,6 +21,17 @@ _BEEAI_EVENT = re.compile(
 def stated_kind(fields: Fields) -> str:
     stated = word(attributes_of(fields), "openinference.span.kind") or word(fields, "spankind")
     return "" if re.search("internal|client|server", stated.lower()) else stated.lower()
+
+
+def _was_converted(fields: Fields) -> bool:
+    """Phoenix gives every span a kind, and makes OpenInference's attributes from GenAI's, which hold more."""
+    kind = word(fields, "spankind").lower()
+    if not kind or re.search("internal|client|server", kind):  # not Phoenix's
+        return False
+    flat = attributes_of(fields)
+    if "input.value" in flat or not flat.keys() & _GEN_AI:
+        return stated_kind(fields) == "unknown"
+    return "gen_ai.output.messages" in flat or "llm.output_messages.0.message.role" not in flat
 
 
 def _kind(fields: Fields, name: str, flat: Fields) -> Kind:
@@ -83,7 +95,7 @@ def attributed(fields: Fields) -> Span:
 
 
 FORMAT = SpanFormat(
-    lambda fields: has_span_id(fields) and bool(stated_kind(fields)),
+    lambda fields: has_span_id(fields) and bool(stated_kind(fields)) and not _was_converted(fields),
     lambda fields: as_event(attributed(fields), word(fields, "name")),
     otel.facts,
     "Trace the run with OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and their kin unset. "
