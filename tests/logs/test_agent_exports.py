@@ -1,6 +1,7 @@
 """Cline, OpenCode, browser-use and verifiers."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -166,7 +167,9 @@ def test_opencodes_failures_and_system_prompt(read):
     info = {"role": "assistant", "mode": "plan", "system": ["Plan only."]}
     info["error"] = {"name": "APIError", "data": {"message": "Overloaded"}}
     request = [{"type": "text", "text": "Plan."}, {"type": "text", "text": "A file.", "synthetic": True}]
-    parts = tool(status="error", error="Denied") + tool(status="completed", output="No", metadata={"exit": 2})
+    parts = tool(status="error", error="Denied") + tool(
+        status="completed", output="No", metadata={"exit": 2.0}
+    )
     messages = [{"info": {"role": "user"}, "parts": request}, {"info": info, "parts": parts}]
     log = read({"info": {"id": "ses_1"}, "messages": messages})
     assert reading(log) == [
@@ -321,6 +324,30 @@ def test_what_clines_cli_wrote_for_a_scripted_model(read):
     assert read(lead).steps == log.steps
     assert reading(read(json.loads(lead.read_text())["messages"]))[:7] == reading(log)[:7]
     whowhen("show", folder / f"{folder.name}.json").refused("session's folder")
+
+
+def test_an_older_cline_stream_names_agents_only_in_its_hooks(read):
+    path = PRODUCED / "cline-stream.jsonl"
+    rows = read_rows(path)
+    for row in rows:
+        row["event"] = {key: item for key, item in row.get("event", {}).items() if not key.endswith("Id")}
+        if "output" in row["event"] and row["event"]["toolName"] == "read_files":
+            row["event"]["output"] = {"error": "Disabled by policy"}
+    assert outline(read(rows)) == outline(read(path))
+
+
+def test_clines_sessions_in_one_folder_keep_their_names(tmp_path):
+    (lead,) = PRODUCED.glob("cline/*/1*.messages.json")
+    for name in "ab":
+        (tmp_path / f"{name}.messages.json").write_text(lead.read_text())
+    assert [log["id"] for log in shown(tmp_path)] == ["a.messages", "b.messages"]
+
+
+def test_clines_compacted_copy_is_no_second_run(tmp_path, read):
+    (folder,) = shutil.copytree(PRODUCED / "cline", tmp_path / "sessions").iterdir()
+    copy = {"updated_at": "2026-01-01", "source_message_count": 9, "messages": [blocks("assistant", "Sum.")]}
+    write_rows(folder / f"{folder.name}.compaction.json", [copy])
+    assert read(folder.parent).steps == read(PRODUCED / "cline").steps
 
 
 def test_one_failure_in_clines_batch_fails_the_result(read):

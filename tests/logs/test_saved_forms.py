@@ -55,3 +55,9 @@ def test_saved_another_way(path, tmp_path, caplog):
     for name, suffix, data in forms(path):
         (copy := tmp_path / (path.name + suffix)).write_bytes(data)
         assert reading(copy, caplog) == expected, name
+
+
+def test_a_model_call_without_its_number_is_still_a_turn(tmp_path, read):
+    path = HERE / "inputs" / "readers" / "09-one-model-call-a-row.csv"
+    (copy := tmp_path / path.name).write_text(path.read_text().replace("run-1,1,", "run-1,,"))
+    assert read(copy).steps == read(path).steps

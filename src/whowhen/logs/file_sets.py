@@ -86,7 +86,7 @@ def _refuse_lookalikes(documents: Sequence[Placed], place: str) -> None:
     fields = loose(next(iter(items(first)), first))
     if {"tool", "tests"} <= loose(fields.get("results")).keys():  # CTRF
         raise _NoTurnsError(f"{place}: a report of tests, not a log. Pass the agent's own log.")
-    if len(documents) == 1 and isinstance(first, dict) and cline_cli.is_manifest(fields):
+    if len(documents) == 1 and isinstance(first, dict) and cline_cli.is_sidecar(fields):
         raise _NoTurnsError(f"{place}: only describes a session of Cline. Pass the session's folder.")
     if any(keys <= fields.keys() for keys in _PROMPT_LISTS) and _only_prompts(documents):
         raise _NoTurnsError(

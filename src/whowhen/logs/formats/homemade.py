@@ -247,15 +247,14 @@ def _result(row: Fields, call: Call, returned: Any) -> Result:
 
 
 def _is_call(row: Fields) -> bool:
-    """Without a speaker and a number, each row could be a run of its own."""
     if row.keys().isdisjoint(_PROMPTS) or row.keys() & {"content", "text", "spanid", *_ACTIONS, "thought"}:
         return False
-    return bool(word(row, *_AGENTS, "name")) and not math.isnan(_counter(row))
+    return bool(word(row, *_AGENTS, "name"))
 
 
 def _fits_call(fields: Fields) -> bool:
-    """A row that is graded, or whose messages already end with a reply, is a whole run."""
-    if not _is_call(fields) or fields.keys() & _GRADES:
+    """A row is a whole run if it has no number, is graded, or has messages that end with a reply."""
+    if not _is_call(fields) or math.isnan(_counter(fields)) or fields.keys() & _GRADES:
         return False
     history = _messages_in(items(fields.get("messages"))[-1:])
     is_answered = any(role_of(own) == "assistant" for own in history)

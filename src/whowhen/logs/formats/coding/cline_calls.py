@@ -62,6 +62,8 @@ class Batch(NamedTuple):
 def batch_result(content: Any) -> Batch | None:
     """The CLI's tools run several commands or read several files in one call, and report on each."""
     operations = [loose(own) for own in items(decoded(content)) or [decoded(content)]]
+    if operations[0].keys() == {"error"}:  # the call itself was refused
+        return Batch(text_of(operations[0]["error"]), True)
     if not all({"query", "success"} <= own.keys() for own in operations):
         return None
     lines = []

@@ -1,4 +1,4 @@
-"""Cline's CLI, since version 3: a session's folder, and what `cline --json` prints."""
+"""A session's folder from Cline's CLI 3 or its extension 4, and what `cline --json` prints."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,8 +20,13 @@ _SUFFIX = ".messages.json"
 _LINES = ("agent_event", "hook_event", "team_event", "run_start", "run_result", "run_aborted")
 
 
-def is_manifest(fields: Fields) -> bool:
+def _is_manifest(fields: Fields) -> bool:
     return {"sessionid", "workspaceroot", "enabletools"} <= fields.keys()
+
+
+def is_sidecar(fields: Fields) -> bool:
+    """A session's manifest, or the shortened copy of its turns that the model sees."""
+    return _is_manifest(fields) or {"sourcemessagecount", "updatedat", "messages"} <= fields.keys()
 
 
 def _is_transcript(fields: Fields) -> bool:
@@ -30,7 +35,7 @@ def _is_transcript(fields: Fields) -> bool:
 
 
 def _is_part(fields: Fields) -> bool:
-    return is_manifest(fields) or _is_transcript(fields)
+    return is_sidecar(fields) or _is_transcript(fields)
 
 
 def _thread(fields: Fields, place: str, remarks: Remarks) -> Thread:
@@ -43,7 +48,7 @@ def _thread(fields: Fields, place: str, remarks: Remarks) -> Thread:
 
 
 def _session(parts: Sequence[Fields], place: str, remarks: Remarks) -> list[Run]:
-    manifest = next(filter(is_manifest, map(loose, parts)), {})
+    manifest = next(filter(_is_manifest, map(loose, parts)), {})
     transcripts = [part for part in parts if _is_transcript(loose(part))]
     if not transcripts:
         return []
@@ -79,8 +84,9 @@ def _read_sessions(entries: Sequence[Placed], place: str, remarks: Remarks) -> l
 
 def _home(path: Path) -> Path | None:
     session = path.parent.name
-    is_part = path.name.endswith(_SUFFIX) or path.name == f"{session}.json"
-    return path.with_name(session + _SUFFIX) if is_part else None
+    is_part = path.name.endswith((_SUFFIX, ".compaction.json")) or path.name == f"{session}.json"
+    home = path.parent / (session + _SUFFIX)
+    return home if is_part and home.is_file() else None
 
 
 def _nearby(path: Path) -> Iterator[tuple[Path, str]]:
@@ -111,12 +117,18 @@ def _turns(event: Fields) -> Iterator[Message]:
 def _printed_run(lines: Sequence[tuple[Fields, str]], place: str) -> list[Run]:
     messages: list[Message] = []
     replies: dict[str, Message] = {}  # what each agent has said in its present iteration
+    running: set[str] = set()  # sub-agents; older releases name an agent only in their hooks' events
     for fields, where in lines:
+        if word(fields, "parentagentid") and word(fields, "hookeventname") == "agent_start":
+            running.add(word(fields, "agentid"))
+        elif word(fields, "hookeventname").startswith("agent_"):
+            running.discard(word(fields, "agentid"))
         event = loose(fields.get("event"))
-        agent = word(event, "agentid")
+        name = "subagent" if event.get("parentagentid", running) else ""
+        agent = word(event, "agentid") or name
         if word(event, "type") == "iteration_start":
             replies.pop(agent, None)
-        for turn in marked(_turns(event), where, "subagent" if event.get("parentagentid") else ""):
+        for turn in marked(_turns(event), where, name):
             if turn.role == "assistant" and (reply := replies.setdefault(agent, turn)) is not turn:
                 reply.texts += turn.texts
                 reply.calls += turn.calls

@@ -45,6 +45,8 @@ def answered(call_id: str, tool: str, text: str, failed: bool = False) -> Messag
 
 
 def is_bad_exit(code: Any) -> bool:
+    if isinstance(code, float):  # as a table of runs stores it
+        return abs(code) > 0
     return word({"code": code}, "code") not in ("", "0")
 
 

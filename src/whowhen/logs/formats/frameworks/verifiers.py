@@ -1,5 +1,6 @@
 """An evaluation with verifiers: `results.jsonl` in 0.1, and `traces.jsonl` later. Each line is a rollout."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from whowhen.logs.formats.message_formats import chat
 from whowhen.logs.formats.messages import read_messages
 from whowhen.logs.formats.producer import Objects
 from whowhen.logs.formats.values import Fields, decoded, is_true, items, loose, pick, word
+from whowhen.logs.label_fields import number_in
 from whowhen.logs.outcomes import OUTCOME_KEYS
 from whowhen.logs.run_facts import error_text
 from whowhen.logs.run_fields import ANSWER_KEYS, LOG_KEYS, TASK_KEYS, Remarks, Run, text_of
@@ -99,10 +101,10 @@ def _rewards(trace: Fields) -> dict[str, tuple[float, float]]:
     """Each reward function's score and weight. One that did not run has none."""
     given = trace.get("rewards")
     pairs = {
-        name: (loose(reward).get("score", reward), loose(reward).get("weight", 1))
+        name: (number_in(loose(reward).get("score", reward)), number_in(loose(reward).get("weight", 1)))
         for name, reward in (given.items() if isinstance(given, dict) else ())
     }
-    return {name: pair for name, pair in pairs.items() if all(isinstance(own, int | float) for own in pair)}
+    return {name: pair for name, pair in pairs.items() if all(map(math.isfinite, pair))}
 
 
 def _trace_run(trace: Fields, episode: Fields, place: str, remarks: Remarks) -> Run:
