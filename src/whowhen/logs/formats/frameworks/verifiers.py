@@ -79,7 +79,7 @@ def _is_episode(fields: Fields) -> bool:
 
 def _new_messages(nodes: Sequence[Fields]) -> Iterator[Any]:
     """A program that rewrites its history starts a branch, which repeats messages up to its first reply."""
-    seen, repeating = set(), False
+    seen, repeating = set[tuple[str, ...]](), False
     for index, node in enumerate(nodes):
         is_fork = index > 0 and word(node, "parent") != str(index - 1)
         repeating = (repeating or is_fork) and not is_true(node.get("sampled"))
