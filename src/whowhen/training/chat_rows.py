@@ -12,7 +12,7 @@ from typing import Any
 
 from whowhen.errors import InputError
 from whowhen.models.budget import Cutter
-from whowhen.models.chat.prompts import TooLong, prompt_for, shown_steps
+from whowhen.models.chat.prompts import Prompt, TooLong, prompt_for, shown_steps
 from whowhen.models.chat.questions import AGENT, ANALYSIS, FAULT, FIX, STEP, Question, diagnosis_keys
 from whowhen.models.chat.templates import markup
 from whowhen.recipe.settings import QUESTIONS, InputSettings, QuestionKind, Recipe
@@ -74,6 +74,7 @@ def _diagnosis(log: Trajectory, question: Question, cutter: Cutter) -> Answered:
 
 
 def _is_drawn(log: Trajectory, share: float, purpose: str) -> bool:
+    """Choose about `share` of all logs, and the same ones each time. A digest has 16 hexadecimal digits."""
     return int(digest(f"{purpose} {log.id}"), 16) < share * 16**16
 
 
@@ -90,8 +91,9 @@ def _of_whole_log(log: Trajectory, whole: Excerpt, recipe: Recipe, cutter: Cutte
         return []
     if not question.keys:
         return [_answered(log, question, log.label.step, cutter)]
-    examples = [_diagnosis(log, question, cutter)]
-    if examples[0][0].keys != (STEP, AGENT) and _is_drawn(log, recipe.sft.plain_share, "plain"):
+    asked, answer = _diagnosis(log, question, cutter)
+    examples = [(asked, answer)]
+    if asked.keys != (STEP, AGENT) and _is_drawn(log, recipe.sft.plain_share, "plain"):
         examples.append(_diagnosis(log, replace(question, keys=(STEP, AGENT)), cutter))
     return examples
 
@@ -127,19 +129,24 @@ def _with_thought(log: Trajectory, answer: str, cutter: Cutter) -> str:
     return f"{marks.start}\n{thought.rstrip()}{marks.closing}{answer}"
 
 
+def training_prompt(log: Trajectory, question: Question, cutter: Cutter) -> Prompt:
+    """Return the prompt of a question about this log, and refuse a log that doesn't fit."""
+    try:
+        return prompt_for(question, cutter)
+    except TooLong as error:
+        raise InputError(f"{log.id}: {error}. Raise input.prompt_tokens.") from None
+
+
 def chat_rows(
     log: Trajectory, recipe: Recipe, cutter: Cutter, kinds: Sequence[QuestionKind] = QUESTIONS
 ) -> list[Row]:
-    """Return a generator's examples of one log. The first is of the whole log, if it has such a one."""
+    """Return a generator's examples of one log. Any that show the whole log come first."""
     whole, rows = Excerpt.of(log, recipe.input.show_answer), []
     examples = _of_whole_log(log, whole, recipe, cutter) + _of_searches(log, whole, recipe, cutter)
     for question, answer in examples:
         if question.kind not in kinds:
             continue
-        try:
-            prompt = prompt_for(question, cutter)
-        except TooLong as error:
-            raise InputError(f"{log.id}: {error}. Raise input.prompt_tokens.") from None
+        prompt = training_prompt(log, question, cutter)
         rows.append(
             {
                 "question": question.kind,

@@ -30,7 +30,7 @@ def _check_model(recipe: Recipe) -> None:
     config = load_config(recipe)
     if recipe.kind == "generator":
         require_chat_precision(recipe)
-    memory(recipe, 0, ranks.count())  # which puts LoRA into the model, without its weights
+    memory(recipe, 0, ranks.count())  # this checks the LoRA settings, on a model without weights
     require_weights_fit(recipe, config)
     require_vllm_fits(recipe, config)
 
@@ -45,10 +45,13 @@ def _check_options(recipe: Recipe) -> None:
 
     from whowhen.training.grpo import grpo_config
 
-    here = {"deepspeed": None} | ({} if torch.cuda.is_available() else {"device": "cpu"})
+    here: dict[str, str | None] = {"deepspeed": None}  # the hardware on which the configs are made
+    if not torch.cuda.is_available():
+        here["device"] = "cpu"
     recipe = recipe.model_copy(update={"hardware": recipe.hardware.model_copy(update=here)})
     training, validated = Training(recipe, 0, Path()), bool(recipe.training.validation_share)
-    arguments, configs = trainer_arguments(training, validated), list[TrainingArguments]()
+    arguments = trainer_arguments(training, validated)
+    configs: list[TrainingArguments] = []
     if recipe.kind == "classifier":
         configs.append(configured(TrainingArguments, arguments))
     elif recipe.training.num_train_epochs:

@@ -133,7 +133,7 @@ def grpo_config(
     arguments = {
         **trainer_arguments(training, validated),
         "pad_to_multiple_of": None,  # TRL would pad for cuDNN's sake, and padding needs a square mask
-        # Or vLLM sets memory aside for the model's whole context, which may not fit.
+        # Otherwise vLLM sets memory aside for the model's whole context, which may not fit.
         "vllm_max_model_length": longest_prompt + sampling.completion_tokens,
         **settings.model_dump(exclude={"rewards", "logs_per_step", "logs_at_once"}),
         "max_completion_length": sampling.completion_tokens,

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from whowhen.models.backbone.base_model import load_config
 from whowhen.models.backbone.lora import tuned_layers
+from whowhen.models.backbone.room import layer_widths
 from whowhen.models.chat.prompts import answer_tokens
 from whowhen.recipe.settings import InputSettings, Recipe
 from whowhen.records import Trajectory
@@ -28,19 +29,20 @@ class Clock:
     def __init__(self, recipe: Recipe) -> None:
         config = load_config(recipe)
         text = config.get_text_config()
-        hidden, heads = text.hidden_size, text.num_attention_heads
-        head = getattr(text, "head_dim", None) or hidden // heads
-        self._queries, keys = head * heads, head * getattr(text, "num_key_value_heads", heads)
-        inner = getattr(text, "intermediate_size", 4 * hidden)
-        self._weights = hidden * (2 * self._queries + 2 * keys + 3 * inner)  # of one layer
+        hidden, queries, keys, inner = layer_widths(text)
+        self._queries = queries
+        self._weights = hidden * (2 * queries + 2 * keys + 3 * inner)  # of one layer
         self._layers, self._tuned = text.num_hidden_layers, len(tuned_layers(recipe, config))
         self._repeats = int(recomputes(recipe, cuda=True))
         # A classifier keeps the output of its frozen layers.
         self._run = self._tuned if recipe.kind == "classifier" else self._layers
 
     def _layer(self, tokens: int, backward: bool = False) -> float:
-        """Attention is two products over half a square. Going back, a frozen matrix needs no gradient."""
-        attention = 2 * tokens**2 * self._queries
+        """Return the seconds of one pass through one layer.
+
+        The backward pass doubles only the attention, because a frozen matrix needs no gradient of its own.
+        """
+        attention = 2 * tokens**2 * self._queries  # two products, each over half of the pairs of tokens
         return float(2 * tokens * self._weights + attention * (2 if backward else 1)) / FLOPS
 
     def reading(self, tokens: int) -> float:
@@ -87,7 +89,7 @@ def _test_seconds(clock: Clock, recipe: Recipe, tested: Sequence[Size], started:
         seconds += reading * (2 if strategy in _READ_TWICE else 1)
         if recipe.kind == "generator":
             seconds += clock.writing(sum(_written_tokens(strategy, own.log, recipe.input) for own in tested))
-    # The result, the base without LoRA, and the stage in between.
+    # Tested are the result, the base without LoRA, and any stage between them.
     has_two_stages = recipe.grpo.max_steps and recipe.training.num_train_epochs
     return seconds * (3 if started or has_two_stages else 2)
 

@@ -9,7 +9,7 @@ import torch
 
 from whowhen.models.backbone.base_model import load_config
 from whowhen.models.backbone.lora import tuned_layers, with_lora
-from whowhen.models.backbone.room import weight_bytes, without_weights
+from whowhen.models.backbone.room import layer_widths, weight_bytes, without_weights
 from whowhen.models.chat.prompts import answer_tokens
 from whowhen.recipe.hardware import device_and_dtype, shards_weights
 from whowhen.recipe.settings import Recipe
@@ -67,21 +67,16 @@ def _value_bytes(recipe: Recipe) -> int:
 
 def _sampling_bytes(text: Any, size: int, sampling: Sampling, prompt_tokens: int) -> float:
     """Each sample's key-value cache, and the pass over the last chunk of its prompt."""
-    head = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
-    cached = 2 * size * head * getattr(text, "num_key_value_heads", text.num_attention_heads)
+    hidden, queries, keys, inner = layer_widths(text)
     chunk = min(prompt_tokens, sampling.chunk_tokens or prompt_tokens)
     # Two projections' outputs, and two temporaries of LoRA's in fp32.
-    feed_forward = chunk * ((2 * size + 8) * _inner_size(text) + 4 * size * text.hidden_size)
+    feed_forward = chunk * ((2 * size + 8) * inner + 4 * size * hidden)
     # A chunk needs a mask, and with one the keys and values are repeated for each head.
     attention = 0
     if chunk < prompt_tokens:
-        attention = prompt_tokens * size * (2 * head * text.num_attention_heads + chunk)
-    cache = cached * text.num_hidden_layers * (prompt_tokens + sampling.completion_tokens)
+        attention = prompt_tokens * size * (2 * queries + chunk)
+    cache = 2 * size * keys * text.num_hidden_layers * (prompt_tokens + sampling.completion_tokens)
     return float(sampling.samples * (cache + max(feed_forward, attention)))
-
-
-def _inner_size(text: Any) -> int:
-    return int(getattr(text, "intermediate_size", 4 * text.hidden_size))
 
 
 def memory(recipe: Recipe, pass_tokens: int, rank_count: int, prompt_tokens: int = 0) -> Memory:
@@ -93,9 +88,11 @@ def memory(recipe: Recipe, pass_tokens: int, rank_count: int, prompt_tokens: int
     with torch.device("meta"):
         lora = sum(weight.numel() for weight in trained_weights(with_lora(model, recipe)))
 
-    # For each token: a layer's input, what its backward pass reads, and the gradients then in flight.
-    hidden, inner = text.hidden_size, _inner_size(text)
-    entry, kept, passing = size * hidden, size * (8 * hidden + 4 * inner) + 8 * hidden, size * 2 * inner
+    # Bytes for each token in one layer.
+    hidden, _, _, inner = layer_widths(text)
+    entry = size * hidden  # the layer's input
+    kept = size * (8 * hidden + 4 * inner) + 8 * hidden  # what its backward pass reads
+    passing = size * 2 * inner  # the gradients in flight during that pass
     whole = 1 if recomputes(recipe, _on_gpu(recipe)) else tuned  # layers whose activations are all held
     layers = whole * kept + (tuned * entry if whole < tuned else 0)
     logits = 0 if recipe.kind == "classifier" else 12 * answer_tokens(recipe.input) * text.vocab_size
@@ -152,9 +149,9 @@ def plan(
         counts |= {"test_logs": len(tests), "test_logs_cut": sum(size.characters_cut > 0 for size in tests)}
         shares["test_text_cut"] = share_cut(tests, recipe)
 
-    sampled = (
-        max(size.read for size in of_whole_logs([*learnt, *aside])) if whole and recipe.grpo.max_steps else 0
-    )
+    sampled = 0  # the tokens of GRPO's longest prompt
+    if whole and recipe.grpo.max_steps:
+        sampled = max(size.read for size in of_whole_logs([*learnt, *aside]))
     most = int(math.log2(settings.gradient_accumulation_steps)) if shards_weights(recipe.hardware) else 0
     memories = {2**power: memory(recipe, largest, 2**power, sampled) for power in range(most + 1)}
     stages = hours(recipe, learnt, aside, len(steps), tests, started) if _on_gpu(recipe) else {}

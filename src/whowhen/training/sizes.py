@@ -3,22 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from whowhen.errors import InputError
 from whowhen.models.backbone.base_model import load_tokenizer
 from whowhen.models.budget import Cutter
-from whowhen.models.chat.prompts import Prompt, TooLong, prompt_for, prompt_ids
+from whowhen.models.chat.prompts import Prompt, prompt_ids
 from whowhen.models.chat.questions import Question
 from whowhen.models.generator import chat_cutter
 from whowhen.recipe.settings import QuestionKind, Recipe
 from whowhen.records import Excerpt, Trajectory
 from whowhen.runtime.progress import progress
-from whowhen.training.chat_rows import Row, chat_rows
+from whowhen.training.chat_rows import Row, chat_rows, training_prompt
 from whowhen.training.examples import TrainingData
 
 
 @dataclass(frozen=True)
 class Size:
-    """One example's."""
+    """The length of one example."""
 
     log: Trajectory
     read: int  # tokens
@@ -41,10 +40,7 @@ def cutter_for(recipe: Recipe) -> Cutter:
 
 def whole_prompt(log: Trajectory, cutter: Cutter) -> Prompt:
     excerpt = Excerpt.of(log, cutter.settings.show_answer)
-    try:
-        return prompt_for(Question.of("which_step", excerpt, cutter.settings), cutter)
-    except TooLong as error:
-        raise InputError(f"{log.id}: {error}. Raise input.prompt_tokens.") from None
+    return training_prompt(log, Question.of("which_step", excerpt, cutter.settings), cutter)
 
 
 def prompt_tokens(row: Row, cutter: Cutter) -> int:
@@ -54,9 +50,8 @@ def prompt_tokens(row: Row, cutter: Cutter) -> int:
 
 def _classifier_sizes(data: TrainingData, cutter: Cutter) -> Iterator[Size]:
     for log in progress("Cutting logs", data.logs):
-        (example,) = replace(data, logs=[log]).step_examples(
-            cutter
-        )  # alone, so the cutter still has its lines
+        # One log at a time, so that its lines are still in the cutter's cache below.
+        (example,) = replace(data, logs=[log]).step_examples(cutter)
         excerpt, read = Excerpt.of(log, cutter.settings.show_answer), set(example.read)
         cut = cutter.task_line(excerpt).characters_cut
         for number, line in enumerate(cutter.step_lines(excerpt)):
@@ -67,13 +62,12 @@ def _classifier_sizes(data: TrainingData, cutter: Cutter) -> Iterator[Size]:
 def _generator_sizes(data: TrainingData, recipe: Recipe, cutter: Cutter) -> Iterator[Size]:
     for log in data.logs:
         for row in data.prepared[log.id] if log.id in data.prepared else chat_rows(log, recipe, cutter):
-            cut = 0
-            if row["question"] == "which_step":
-                cut = (
-                    row["characters_cut"]
-                    if "prompt_tokens" in row
-                    else whole_prompt(log, cutter).characters_cut
-                )
+            if row["question"] != "which_step":
+                cut = 0
+            elif "prompt_tokens" in row:
+                cut = row["characters_cut"]
+            else:  # a row from a prepared folder has no counts
+                cut = whole_prompt(log, cutter).characters_cut
             written = len(cutter.encode(row["completion"][-1]["content"])) + 1  # and the end of its turn
             yield Size(log, prompt_tokens(row, cutter), written, row["question"], cut)
 
@@ -110,7 +104,7 @@ def share_cut(sizes: Sequence[Size], recipe: Recipe) -> float:
     for log in (size.log for size in sizes):
         total += len(log.task) + sum(len(step.content) for step in log.steps)
         if recipe.kind == "generator":
-            total += len(log.error or "") + (
-                len(log.instructions or "") if recipe.input.show_instructions else 0
-            )
+            total += len(log.error or "")
+            if recipe.input.show_instructions:
+                total += len(log.instructions or "")
     return sum(size.characters_cut for size in sizes) / max(1, total)

@@ -37,13 +37,14 @@ from whowhen.workflows.run import (
 from whowhen.workflows.starts import AdapterName, started
 
 if TYPE_CHECKING:
+    from whowhen.training.checks import Part
     from whowhen.training.plan import Plan
 
 logger = logging.getLogger(__name__)
 
 _LEAST_TASKS = 4  # so that every fold trains on two, which the inner folds need
 
-Estimate = tuple[Recipe, Schedule]
+Estimate = tuple[Recipe, Schedule]  # the recipe and the rounds of an adapter's cross-validation
 
 
 def _recipe(experiment: Experiment, start_name: AdapterName | None) -> tuple[Recipe, Path | None]:
@@ -100,7 +101,10 @@ def _checked(
     if out:
         require_claimable(out, job, [BASE_KEY])
     estimate = _estimate(recipe, material) if recipe.protocol.estimate else None
-    parts = [(material.data.logs, recipe.protocol.seeds[0]), *(parts_of(estimate[1]) if estimate else ())]
+    parts: list[Part] = [(material.data.logs, recipe.protocol.seeds[0])]
+    if estimate:
+        _, rounds = estimate
+        parts += parts_of(rounds)
     return material.checked(recipe, parts, ()), estimate, job
 
 

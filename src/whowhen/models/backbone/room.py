@@ -1,6 +1,6 @@
 """Whether a model's weights fit on this GPU, from its config alone, so that none are downloaded in vain."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -14,6 +14,23 @@ from whowhen.runtime import ranks
 
 _NF4_BYTES = 0.5 + 4 / 64  # and a scale for each block
 _VLLM_SHARE = 0.3  # TRL's default for vllm_gpu_memory_utilization
+
+
+class Widths(NamedTuple):
+    """How many values a layer has for each token."""
+
+    hidden: int
+    queries: int  # of all heads
+    keys: int  # and as many values
+    inner: int  # inside the feed-forward part
+
+
+def layer_widths(text_config: Any) -> Widths:
+    hidden, heads = text_config.hidden_size, text_config.num_attention_heads
+    head = getattr(text_config, "head_dim", None) or hidden // heads
+    key_heads = getattr(text_config, "num_key_value_heads", heads)
+    inner = getattr(text_config, "intermediate_size", 4 * hidden)
+    return Widths(hidden, head * heads, head * key_heads, inner)
 
 
 def without_weights(recipe: Recipe, config: Any) -> Any:
