@@ -29,9 +29,13 @@ def _moved(label: Label, part: Part, whole: Trajectory) -> Label | None:
     return replace(label, agent=whole.steps[step].agent, step=step, candidates=candidates)
 
 
+def _by_person(label: Label | None) -> bool:
+    return label is not None and not label.by
+
+
 def _is_decided(log: Trajectory) -> bool:
     """Whether a person has labelled the run, or taken its label away."""
-    return bool((log.label and not log.label.by) or log.given.get("removed"))
+    return _by_person(log.label) or bool(log.given.get("removed"))
 
 
 def _standing(whole: Trajectory, parts: Sequence[Part]) -> list[Part]:
@@ -55,10 +59,6 @@ def _with_outcome(whole: Trajectory, parts: Sequence[Part]) -> Trajectory:
     if last_succeeded and not whole.label and "succeeded" not in whole.given:
         return replace(whole, succeeded=True)
     return whole
-
-
-def _by_person(label: Label | None) -> bool:
-    return label is not None and not label.by
 
 
 def with_carried_labels(whole: Trajectory, rows: Sequence[tuple[Part, str]], remarks: Remarks) -> Trajectory:

@@ -7,13 +7,8 @@ from typing import Any
 
 from whowhen.errors import InputError
 from whowhen.logs.labels import LABELS_NAME, LabelsFile
-from whowhen.logs.log_files import (
-    LOG_SUFFIX,
-    ROTATED_SUFFIX,
-    TABLE_SUFFIX,
-    natural,
-    stem,
-)
+from whowhen.logs.log_files import LOG_SUFFIX, ROTATED_SUFFIX, natural, stem
+from whowhen.logs.spreadsheets import TABLE_SUFFIX
 from whowhen.runtime.files import check_format, read_json
 
 PREPARED_FILE = "prepared.json"

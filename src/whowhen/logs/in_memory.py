@@ -24,7 +24,7 @@ _METHODS = (
     "dict",
     "get_full_steps",
 )
-_PAIR_ROLES = ("user", "human", "assistant", "ai", "system")
+PAIR_ROLES = ("user", "human", "assistant", "ai", "system")  # of a message that is written as (role, text)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _opened(value: Any) -> Any:
     """One level of an object, as a dict or a list. None if it has no such form."""
     if isinstance(value, tuple) and len(value) == 2 and all(isinstance(item, str) for item in value):
         return (
-            {"role": value[0], "content": value[1]} if value[0] in _PAIR_ROLES else list(value)
+            {"role": value[0], "content": value[1]} if value[0] in PAIR_ROLES else list(value)
         )  # LangChain's
     if isinstance(value, Mapping):
         return dict(value)

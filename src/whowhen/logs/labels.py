@@ -41,7 +41,7 @@ from whowhen.logs.run_fields import (
     task_digest,
     task_id_of,
 )
-from whowhen.logs.spreadsheets import read_objects
+from whowhen.logs.spreadsheets import TABLE_SUFFIX, read_objects
 from whowhen.records import Label, Part, Trajectory, same_agent
 from whowhen.runtime.files import read_documents
 
@@ -52,7 +52,6 @@ ID_KEYS = ("id", "run_id", "question_id")
 ROW_KEYS = {*ID_KEYS, "log", "task", "question", *OUTCOME_KEYS, *LABEL_KEYS, *TRAINING_KEYS}
 ROW_KEYS |= {prefix + key for prefix in ("", "mistake_") for key in ("step", "agent", "reason")}
 ROW_KEYS |= {"task_digest", "removed", "unmarked", "exported"}
-_TABLE = re.compile(r"\.(csv|tsv)(\.gz)?$", re.IGNORECASE)
 _LABELS = ("label", "model's label")
 _REMOVED = object()  # said in place of a label
 _KEY_IN_A_ROW = {"outcome": "succeeded", "system": "agent_system"}
@@ -82,7 +81,7 @@ def is_prediction(row: Any) -> bool:
 
 
 def rows_in(path: Path) -> Iterator[tuple[Any, str]]:
-    for line, value in read_documents(path, str(path)):
+    for line, value in read_documents(path):
         if isinstance(value, list):
             yield from ((row, f"{path}, item {index}") for index, row in enumerate(value))
         else:
@@ -304,7 +303,7 @@ class Labeller:
 
     def read(self, file: LabelsFile) -> None:
         path, unmatched, unread = file.path, [], set[str]()
-        rows = list(_table_rows(path, self._remarks) if _TABLE.search(path.name) else rows_in(path))
+        rows = list(_table_rows(path, self._remarks) if TABLE_SUFFIX.search(path.name) else rows_in(path))
         if any(is_prediction(row) for row, _ in rows):
             problem = f"{file.path}: holds a model's predictions (rows with `strategy`), not labels"
             if file.scope is None:

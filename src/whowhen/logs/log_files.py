@@ -17,7 +17,7 @@ from whowhen.logs.label_fields import labelled_run, stated_id
 from whowhen.logs.labels import Found, is_prediction
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.run_fields import Origin, Remarks
-from whowhen.logs.spreadsheets import read_table
+from whowhen.logs.spreadsheets import TABLE_SUFFIX, read_table
 from whowhen.logs.text_logs import PlainText, opens_as_json, text_format, text_runs
 from whowhen.runtime.files import CutLine, limited_text, text_in, values_in
 
@@ -26,7 +26,6 @@ STDIN_PLACE, STDIN_NAME = "standard input", "stdin"
 LOG_SUFFIX = re.compile(r"\.(json|jsonl|ndjson|traj|csv|tsv)(\.gz)?$|\.(parquet|eval)$", re.IGNORECASE)
 # As logrotate and Python's handlers leave them: a.jsonl.1, a.jsonl-20300101.gz, a.json.2030-01-01.
 ROTATED_SUFFIX = re.compile(r"\.(json|jsonl|ndjson)[.-]\d[\dT_.-]{0,30}(\.gz)?$", re.IGNORECASE)
-TABLE_SUFFIX = re.compile(r"\.(csv|tsv)(\.gz)?$", re.IGNORECASE)
 
 
 class NotLogsError(InputError):

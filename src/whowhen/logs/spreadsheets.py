@@ -27,6 +27,8 @@ from whowhen.runtime.files import MAX_BYTES, limited_text
 
 Row = dict[str, str]  # without its empty cells
 
+TABLE_SUFFIX = re.compile(r"\.(csv|tsv)(\.gz)?$", re.IGNORECASE)
+
 _SPEAKERS = ("agent", "agent_name", "sender", "speaker", "author", "from", "actor", "name", "role", "source")
 _TEXTS = ("content", "text", "message", "utterance")
 _HISTORIES = {"messages", "history"}

@@ -128,9 +128,9 @@ def limited_text(path: Path | None, name: str, may_be_cut: bool = True) -> str:
     return text_in(data, name, may_be_cut)
 
 
-def read_documents(path: Path | None, name: str) -> Iterator[tuple[int, Any]]:
-    """Each JSON value in a file, a gzip file or (for None) standard input, with the line it starts on."""
-    return values_in(limited_text(path, name), name)
+def read_documents(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each JSON value in a file or a gzip file, with the line it starts on."""
+    return values_in(limited_text(path, str(path)), str(path))
 
 
 def values_in(text: str, name: str, line: int = 1) -> Iterator[tuple[int, Any]]:

@@ -54,7 +54,7 @@ def _rankings_in(
 ) -> tuple[set[str], list[Attribution]]:
     """Return the names of the models that made a file's rankings, and the rankings."""
     by_id = {log.id: log for log in logs}
-    if path.is_dir() or any(is_prediction(row) for _, row in read_documents(path, str(path))):
+    if path.is_dir() or any(is_prediction(row) for _, row in read_documents(path)):
         read = read_answers(path, corpus, labelled)
         if not (answers := [p.answer for p in read.predictions if p.answer.strategy == "ranked"]):
             raise InputError(f"{path}: has no answer under `ranked`. Make it with --strategy ranked.")

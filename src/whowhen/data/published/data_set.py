@@ -75,7 +75,7 @@ class DataSet:
 
 def rows_in(path: Path) -> list[Any]:
     """Read the rows of JSON Lines, or of one JSON list."""
-    values = (value for _, value in read_documents(path, str(path)))
+    values = (value for _, value in read_documents(path))
     return [row for value in values for row in (value if isinstance(value, list) else [value])]
 
 

@@ -89,7 +89,7 @@ def write_requests(path: Path, by_model: Sequence[Sequence[Line]], most_tokens: 
 
 def _rows(path: Path) -> Iterator[dict[str, Any]]:
     try:
-        for number, value in read_documents(path, str(path)):
+        for number, value in read_documents(path):
             for row in value if isinstance(value, list) else [value]:
                 if not isinstance(row, dict) or "custom_id" not in row:
                     raise InputError(f"{path}, line {number}: has no `custom_id`. Pass a batch's output.")

@@ -9,6 +9,7 @@ from whowhen.logs.formats.message_formats import Call, Message, Result, chat, fo
 from whowhen.logs.formats.messages import recognised
 from whowhen.logs.formats.spans.printed import flat_messages, repr_message
 from whowhen.logs.formats.values import Fields, decoded, is_true, items, loose, pick, word
+from whowhen.logs.in_memory import PAIR_ROLES
 from whowhen.logs.run_fields import text_of
 
 _AROUND_MESSAGES = (
@@ -25,7 +26,6 @@ _AROUND_MESSAGES = (
 )
 _OF_A_DEFINITION = {"function", "parameters", "inputschema", "functiondeclarations", "name"}
 _ROLES = {"tool-call": "assistant", "tool-response": "tool"}  # smolagents' own
-_SPEAKERS = ("user", "human", "assistant", "ai", "system")
 _OPENS_MESSAGES = re.compile(r'\[?\{\s*"(role|messages|contents|choices|generations|parts)"\s*:')
 
 
@@ -38,7 +38,7 @@ def _fields(value: Any) -> Fields:
     """A message's fields, out of the shapes that only traces give it."""
     if isinstance(value, str):
         return repr_message(value)
-    if isinstance(value, list) and len(value) == 2 and value[0] in _SPEAKERS:
+    if isinstance(value, list) and len(value) == 2 and value[0] in PAIR_ROLES:
         return {"role": value[0], "content": value[1]}
     fields = loose(value)
     if "parts" in (content := loose(fields.get("content"))):
