@@ -220,8 +220,9 @@ def find_patterns(
     elif others := [name for name, value in options.items() if name != "mask" and value is not None]:
         raise TypeError(f"a loaded Model takes no {others[0]}. Pass the model's name")
     strategies = model.strategies([strategy or model.default_strategy])
-    report, _ = finding.find(model, logs, strategies, values, given.masking)
-    given.ledger.settle(strict=False)
+    masking = given.masking if "mask" in options else model.options.masking
+    report, _ = finding.find(model, logs, strategies, values, masking)
+    model.options.ledger.settle(strict=False)
     if report is None:
         return []
     finding.warn_of_caveats(report)

@@ -143,6 +143,7 @@ class Trajectory:
     system: str | None = field(default=None, compare=False)  # the agent system, where that is not the subset
     blamed: str | None = field(default=None, compare=False)  # a label that names only the agent
     wrong_steps: tuple[int, ...] = field(default=(), compare=False)  # from labels on every step
+    found_sound: bool = field(default=False, compare=False)  # by a teacher, which is no stated outcome
     weight: float = field(default=1.0, compare=False)  # in training
     # Of a publisher's file read by path: its id as a plain log, which stored labels and answers may use.
     alias: str | None = field(default=None, compare=False, repr=False)

@@ -71,3 +71,10 @@ def test_a_bad_file_is_refused(tmp_path, content, cause):
     whowhen("show", "sample", "--instructions", path).refused(path, cause)
     with pytest.raises(InputError, match=cause):
         read_logs(TALK, instructions=path)
+
+
+def test_show_prints_their_masked_start(tmp_path):
+    token = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
+    (rules := tmp_path / "rules.md").write_text(f"Use {token}.\nNever guess.")
+    out = whowhen("show", "sample", "--instructions", rules).ok().out
+    assert "  Instructions: Use [SECRET_1]. Never guess.\n" in out and token not in out

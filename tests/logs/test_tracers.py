@@ -208,6 +208,20 @@ def test_an_outage_while_writing_loses_no_answer_and_no_paid_reply(tracer, serve
     assert (len(server.requests), len(tracer.answers())) == (1, 1)
 
 
+@on("phoenix")
+def test_a_judge_that_fails_on_one_run_leaves_its_earlier_answer(tracer, server):
+    tracer.add(made_trace(TALK))
+    blaming(server, 1)
+    command = ("attribute", tracer.source, "--model", "evidence", "--write-back", "--judge")
+    whowhen(*command, "openai:m").ok()
+    (before,) = tracer.answers()
+    assert (before[2]["reason"], before[2]["model"]) == ("It guessed.", "evidence + m")
+    tracer.add(made_trace(TALK[:2]))
+    server.reply = lambda _: completion("Hm.")
+    assert "written to phoenix:shop: 1." in whowhen(*command, "openai:other").ok().err
+    assert before in tracer.answers() and len(tracer.answers()) == 2
+
+
 @on("phoenix", "langfuse")
 def test_a_reading_that_fails_gives_one_message_and_no_run(tracer, monkeypatch):
     tracer.add(made_trace(TALK))

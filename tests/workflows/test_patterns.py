@@ -101,7 +101,7 @@ def test_without_a_key_no_field_compares_and_without_a_failure_nothing_is_listed
     assert patterns([shop_run(0)]).ok().out == "No run failed, of 1.\n"
 
 
-def test_only_failed_runs_without_a_label_are_sent_to_a_judge(patterns, server, tmp_path):
+def test_only_failed_runs_are_sent_to_a_judge(patterns, server, tmp_path):
     server.reply = lambda _: ranking((1, 0.4), (3, 0.3), fault="bad_plan", reason=None)
     labels = [
         {"id": "run-0", "step": 1, "fault": "bad_plan", "by": "model:m"},
@@ -112,8 +112,8 @@ def test_only_failed_runs_without_a_label_are_sent_to_a_judge(patterns, server, 
     runs = [*(shop_run(number, "refund") for number in range(3)), shop_run(3)]
     flags = ("--labels", tmp_path / "marks.jsonl", "--strategy", "ranked")
     out = patterns(runs, *flags, model="openai:m").ok().out
-    assert len(server.requests) == 1
-    assert "order 1002" in json.dumps(server.requests, default=str)
+    assert len(server.requests) == 3  # these labels have no reasons
+    assert "order 1003" not in json.dumps(server.requests, default=str)
     assert "3 of 4 runs failed, in 1 pattern." in out
     assert [line.strip() for line in out.splitlines() if "run-" in line] == [
         "Example: run-1, step 1 (a person's label)",
@@ -136,7 +136,8 @@ def test_runs_that_get_no_reply_are_a_pattern_unless_none_gets_one(patterns, ser
 
 
 def test_a_dry_run_and_a_batch_hold_only_the_runs_to_ask_about(patterns, server, tmp_path):
-    runs = [shop_run(0, "refund"), shop_run(1, "refund", mistake_step=1), shop_run(2)]
+    label = {"step": 1, "reason": "Too much."}
+    runs = [shop_run(0, "refund"), shop_run(1, "refund", label=label), shop_run(2)]
     assert "| ranked   |        1 |" in patterns(runs, "--dry-run", model="openai:m").ok().out
     assert patterns(runs, "--batch", tmp_path / "batch.jsonl", model="openai:m").ok().out == ""
     assert len((tmp_path / "batch.jsonl").read_text().splitlines()) == 1

@@ -4,10 +4,11 @@ import json
 import random
 
 import pytest
-from fake_server import completion, prompt_of
+from fake_server import completion, failure, prompt_of, ranking
 from planted_runs import shop_run
 from support import whowhen, write_rows
 
+from whowhen import find_patterns, load_model
 from whowhen.reports.patterns import reasons
 
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
@@ -154,3 +155,103 @@ def test_a_guess_that_is_as_common_in_successes_is_not_first(patterns):
     out = patterns(runs).ok().out
     assert "10 of 10 (100.0%) successful runs, so it is no commoner in failures." in out
     assert "| Guess: assistant called issue_refund" in out and "A guess is a group" in out
+
+
+def judging(request):
+    """Finds the refunds to have failed, and the other runs to have succeeded."""
+    if "`Title:`" in prompt_of(request):
+        return completion("Title: Refunds too much\nFix: Cap it.\n\nI hope that this helps!")
+    if "issue_refund" in prompt_of(request):
+        return ranking((1, 0.9), failed=True, reason="Refunds more than was paid.", fix="Check the payment.")
+    return ranking(failed=False, reason="All is well.")
+
+
+@pytest.fixture
+def undecided():
+    """Refunds rise in the second release, and no run has an outcome."""
+    failures = [None] * 12 + ["refund"] * 10 + [None] * 2
+    return [shop_run(n, own, release=1 + n // 12) | {"success": None} for n, own in enumerate(failures)]
+
+
+def test_a_rise_is_tested_on_the_outcomes_that_a_judge_finds(patterns, undecided, server):
+    flags = ("--by", "release", "--fail-on-rise")
+    patterns(undecided, *flags).refused("A rate needs runs that say whether they succeeded")
+    flags += ("--judge", "openai:m")
+    server.reply = lambda request: judging(request) if "order 100" in prompt_of(request) else failure(400)
+    unjudged = patterns(undecided[8:14], *flags)
+    assert unjudged.code == 2 and "No run of the newest release says whether" in unjudged.err
+    server.reply = judging
+    done = patterns(undecided, *flags)
+    assert done.code == 3 and "1. Refunds too much\n  Fix: Cap it.\n" in done.out
+
+
+def test_runs_that_a_teacher_found_sound_are_successes_and_not_paid_for_again(
+    patterns, undecided, server, tmp_path
+):
+    server.reply, labels = judging, tmp_path / "teacher.jsonl"
+    logs = write_rows(tmp_path / "runs.jsonl", undecided[10:14])
+    whowhen("label", logs, "--teacher", "openai:m", "--out", labels, "--review", 0).ok()
+    done = patterns(undecided[10:14], "--labels", labels).ok()
+    assert done.out.startswith("2 of 4 runs failed, in 1 pattern.") and not done.err
+    server.requests.clear()
+    patterns(undecided[10:14], "--labels", labels, "--judge", "openai:other").ok()
+    assert ["`Title:`" in prompt_of(request) for request in server.requests] == [True]
+
+
+def test_a_mark_without_a_reason_stays_in_its_pattern_if_the_judge_finds_that_step(patterns, server):
+    server.reply = judging
+    runs = [shop_run(n, "refund", label={"step": step}) for n, step in enumerate([1, 3])]
+    explained_runs, guess = patterns([*runs, shop_run(2, "refund")], "--judge", "openai:m", "--json").rows()
+    assert (explained_runs["runs"], guess["runs"], guess["guess"]) == (["run-0", "run-2"], ["run-1"], True)
+    first = explained_runs["examples"][0]
+    assert (first["decided_by"], first["reason_by_model"]) == ("person", True)
+
+
+def test_neither_praise_of_a_failed_run_nor_a_reason_without_words_is_a_problem(patterns, server):
+    server.reply = lambda _: ranking(reason="All is well.")
+    runs = [shop_run(n, "refund", label={"step": 1, "reason": own}) for n, own in enumerate(["404", " - "])]
+    (pattern,) = patterns([*runs, shop_run(2, "refund")], "--judge", "openai:m", "--json").rows()
+    assert (pattern["guess"], pattern["tool"], len(pattern["runs"])) == (True, "issue_refund", 3)
+
+
+def test_a_huge_reason_gives_a_short_title(patterns):
+    (pattern,) = patterns(
+        [shop_run(0, "refund", label={"step": 1, "reason": "é" * 200_000})], "--json"
+    ).rows()
+    assert len(pattern["description"]) == 300
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [completion("Title: " + "On and on. " * 40), completion("Title: Refuses", "length"), failure(400)],
+)
+def test_a_title_that_rambles_is_cut_off_or_fails_leaves_the_offline_one(patterns, runs, server, reply):
+    server.reply = lambda request: reply if "cabin" in prompt_of(request) else completion("Title: Charges")
+    done = patterns(runs, "--judge", "openai:m", "--json")
+    titles = [row["description"] for row in done.rows()]
+    assert titles == ["It refuses a cabin upgrade that basic economy allows.", "Charges"]
+    assert "1 of 2 requests have no usable reply" in done.err
+
+
+@pytest.mark.parametrize(
+    ("loaded", "asked"), [("emails", {}), ("emails", {"mask": False}), (True, {"mask": "emails"})]
+)
+def test_titles_hide_what_either_the_loaded_model_or_the_call_masks(
+    runs, server, tmp_path, caplog, loaded, asked
+):
+    for run in runs:
+        run["label"]["reason"] += " It wrote to ann@example.com."
+    server.reply = lambda _: completion("No idea.")
+    model = load_model("evidence", judge="openai:m", mask=loaded)
+    found = find_patterns(write_rows(tmp_path / "runs.jsonl", runs), model, **asked)
+    assert server.requests and "ann@" not in json.dumps(server.requests, default=str)
+    assert ("ann@" in repr(found)) == (asked == {"mask": False})
+    assert "requests have no usable reply" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_local_chat_model_names_the_groups_and_moves_no_run(patterns, runs, base_model):
+    named, offline = patterns(runs, "--json", "--judge", base_model).rows(), patterns(runs, "--json").rows()
+    for own, other in zip(named, offline, strict=True):
+        assert own["runs"] == other["runs"] and own["description"] != other["description"]
+        assert own["description"] and own["fix"] and "\n" not in own["description"] + own["fix"]

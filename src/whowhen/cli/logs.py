@@ -88,7 +88,7 @@ def attribute(
                     run = MaskedRun(log, loaded.options.masking)
                     shown = run.answer(answer)
                     if writer:
-                        writer.add(run.log, shown, loaded.source)
+                        writer.add(run.log, shown, loaded)
                     if as_json:
                         print(json.dumps(attribution_record(shown)), flush=True)
                     else:

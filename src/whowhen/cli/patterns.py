@@ -72,7 +72,8 @@ def patterns(
     with readable_logs(sources, reading.options()) as logs:
         values = finding.compared(logs, by, newest)
         if fail_on_rise and values:
-            finding.require_verdict(logs, values, options.masking)
+            to_judge = finding.decides_outcomes(loaded, strategies)
+            finding.require_verdict(logs, {}, values, options.masking, to_judge)
         named = max(top, finding.NAMED)
         if flags.dry_run:
             model_flags.print_costs(finding.costs(loaded, logs, strategies, named))
@@ -94,6 +95,8 @@ def patterns(
             with changing(html):
                 html.unlink(missing_ok=True)  # or an earlier page's failures would pass for this command's
             logger.warning("%s: there is no page, because no run failed.", html)
+        if fail_on_rise and values:
+            finding.require_verdict(logs, answers, values, options.masking)
     if fail_on_rise and report.summary.rising:
         if report.summary.change and report.summary.change.rising:
             logger.error("Rose in the newest %s: the total failure rate.", by)

@@ -293,7 +293,10 @@ class Labeller:
                 remarks.notes.append(f"{place}: no `step`, so only its agent is trained on.")
                 said["blamed"] = speaker
         elif fields.get("candidates") == [] and labelling_model(fields, place, remarks):
-            remarks.notes.append(f"{place}: the model found nothing wrong, so the row gives no label.")
+            if found.log.succeeded is None:
+                said["found_sound"] = True
+            else:
+                remarks.notes.append(f"{place}: the model found nothing wrong, so the row gives no label.")
         elif agent or (reason and "wrong_steps" not in said) or not said:
             remarks.notes.append(f"{place}: no `step`, so the row gives no label.")
         for what, value in said.items():
@@ -376,6 +379,9 @@ class Labeller:
         on_successes = Counter[str]()  # by the model
         for key in sorted(self._said, key=lambda key: (self._said[key][1] is _REMOVED, order.get(key[1], 0))):
             (found, value, place), what = self._said[key], key[1]
+            if what == "found_sound":  # not in `given`, or the page would export it as a person's word
+                found.log = replace(found.log, found_sound=True)
+                continue
             if value is not None and what not in _LABELS:
                 found.log = replace(
                     found.log, given={**found.log.given, _KEY_IN_A_ROW.get(what, what): value}

@@ -86,6 +86,8 @@ def fuse(
             candidates=(),
         )
     if not theirs.candidates:
+        if not theirs.reason:  # a generator's fault and fix belong with its reason
+            answer = replace(answer, fault=own.fault, analysis=own.analysis, fix=own.fix)
         return replace(answer, judge_cause=theirs.cause or "no answer")
     both = columns(own.scores or [1 / len(log.steps)] * len(log.steps), theirs.candidates)
     logits = fused_logits(both, weights.own, weights.judge, weights.floor)

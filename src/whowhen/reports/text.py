@@ -57,6 +57,8 @@ def unevident_kind(step: Step) -> str:
 
 def log_text(log: Trajectory) -> str:
     lines = [_title(log), f"  Task: {excerpt(log.task, 1000)}"]
+    if log.instructions:
+        lines.append(f"  Instructions: {excerpt(log.instructions, 200)}")
     if log.started:
         lines.append(f"  Started: {excerpt(log.started, 80)}")
     if log.succeeded is not None:

@@ -6,15 +6,19 @@ from collections.abc import Iterable, Sequence
 from whowhen.errors import InputError
 from whowhen.logs.tracers import names_tracer, open_tracer
 from whowhen.logs.tracers.tracer import Note
+from whowhen.models.fusion import NOT_ASKED
+from whowhen.models.model import Model
 from whowhen.records import Attribution, Trajectory
 from whowhen.reports.markup import printable
 from whowhen.reports.text import attribution_text
+from whowhen.strategies import NOTHING_WRONG
 
 logger = logging.getLogger(__name__)
 
 
-def _note(log: Trajectory, answer: Attribution, step: int, model: str) -> Note:
+def _note(log: Trajectory, answer: Attribution, step: int, model: Model) -> Note:
     score = round(float(answer.scores[step]), 4) if answer.scores else None
+    names = [own.name if own.name == "evidence" else own.source for own in model.parts()]
     details = {
         "step": step,
         "agent": answer.agent,
@@ -24,12 +28,13 @@ def _note(log: Trajectory, answer: Attribution, step: int, model: str) -> Note:
         "reason": answer.reason,
         "fix": answer.fix,
         "judge_step": answer.judge_step,
-        "model": model,
+        "model": " + ".join(names),
     }
     # Half a character in one reply would make the server refuse every answer that is sent with it.
     details = {key: printable(own) if isinstance(own, str) else own for key, own in details.items()}
     label = answer.fault or ("best_guess" if answer.uncertain else "suspect")
-    return Note(step, label, score, attribution_text(log, answer).strip(), details)
+    stopgap = answer.judge_cause not in (None, NOT_ASKED, NOTHING_WRONG)
+    return Note(step, label, score, attribution_text(log, answer).strip(), details, stopgap)
 
 
 class WriteBack:
@@ -47,7 +52,7 @@ class WriteBack:
         """Take back any earlier answer about these runs, which did not fail."""
         self._notes |= {log.id: (log, None) for log in logs}
 
-    def add(self, log: Trajectory, answer: Attribution, model: str) -> None:
+    def add(self, log: Trajectory, answer: Attribution, model: Model) -> None:
         """The log and the answer are masked. Where a model merely gave no answer, the earlier one stays."""
         if answer.failed is False or (answer.step is None and answer.candidates == ()):
             self.withdraw([log])

@@ -114,6 +114,7 @@ def test_a_teachers_label_is_accepted_corrected_removed_or_left_as_the_models(ta
     write_logs(map(log, names), runs := tmp_path / "runs.jsonl")
     ranking = [{"step": step, "probability": share} for step, share in TAUGHT.candidates]
     row = {"by": TAUGHT.by, "fault": TAUGHT.fault, "reason": TAUGHT.reason, "candidates": ranking}
+    row["fix"] = "Check the sum."
     (teacher := tmp_path / "t.jsonl").write_text("\n".join(json.dumps({"id": own, **row}) for own in names))
     whowhen("attribute", runs, "--model", "evidence", "--labels", teacher, "--html", tmp_path / "p.html").ok()
     tab.goto((tmp_path / "p.html").as_uri())
@@ -131,10 +132,10 @@ def test_a_teachers_label_is_accepted_corrected_removed_or_left_as_the_models(ta
     for files in ([mine], [teacher, mine], [mine, teacher]):
         labels = [label and vars(label) for label in read_with(runs, *files)]
         assert labels == [
-            vars(replace(TAUGHT, by=None, candidates=())),
+            vars(replace(TAUGHT, by=None, candidates=(), fix=row["fix"])),
             vars(Label("Checker", 2, fault="bad_code")),
             None,
-            vars(TAUGHT),
+            vars(replace(TAUGHT, fix=row["fix"])),
         ]
 
 

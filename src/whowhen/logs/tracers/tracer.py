@@ -61,6 +61,7 @@ class Note:
     score: float | None
     text: str
     details: Fields
+    stopgap: bool = False  # the judge gave no answer, so this replaces no earlier one
 
 
 def batches(values: Iterable[Any], size: int = 100) -> Iterator[list[Any]]:
@@ -217,12 +218,15 @@ class Tracer(ABC):
         """Make each note its run's only one. Return how many were written, and how many old ones removed."""
         placed, old = list[tuple[ServerSpan, Note]](), list[Score]()
         for log, note in notes:
-            old += self._scores_of(log.steps)
+            scores = self._scores_of(log.steps)
+            earlier = [own for own in scores if own.name == OUR_NAME and own.id.startswith(OUR_PREFIX)]
+            if note and note.stopgap and earlier:
+                continue
+            old += earlier
             if note:
                 placed.append((self._span_of(log.steps[note.step]), note))
         # The new ones go first, so that an outage leaves no run without an answer.
         with self._requests("Not every answer was written. The same command writes them all again."):
             kept = self._put(placed)
-            ours = (own for own in old if own.name == OUR_NAME and own.id.startswith(OUR_PREFIX))
-            self._remove(stale := [own for own in ours if own.id not in kept])
+            self._remove(stale := [own for own in old if own.id not in kept])
         return len(placed), len(stale)

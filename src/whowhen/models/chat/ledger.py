@@ -104,6 +104,8 @@ class Ledger:
             logger.warning(
                 "%d of %d requests have no usable reply: %s", failed, failed + self.settled, advice
             )
+        self.failures.clear()  # in Python, a loaded model serves many calls
+        self.settled = 0
         return []
 
     def _cure(self) -> str:

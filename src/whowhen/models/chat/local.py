@@ -20,6 +20,7 @@ from whowhen.models.chat.judge import Answer
 from whowhen.models.chat.prompts import Prompt
 from whowhen.models.chat.questions import ANALYSIS, FAULT, FIX, Question
 from whowhen.models.chat.templates import markup
+from whowhen.models.chat.titles import LINE_TOKENS
 from whowhen.records import FAULTS
 
 logger = logging.getLogger(__name__)
@@ -178,9 +179,11 @@ class LocalResponder:
         return Answer(option, probabilities=probabilities, reason=reason)
 
     def _title(self, start: Ids) -> Answer:
-        encode, most = self.cutter.encode, self.cutter.settings.reason_tokens
-        title = self._line(start + encode("Title:"), most)
-        return Answer(0, reason=title, fix=self._line(start + encode(f"Title: {title}\n{FIX}:"), most))
+        encode = self.cutter.encode
+        if not (title := self._line(start + encode("Title:"), LINE_TOKENS)):
+            return Answer(None, cause="empty reply")
+        fix = self._line(start + encode(f"Title: {title}\n{FIX}:"), LINE_TOKENS)
+        return Answer(0, reason=title, fix=fix)
 
     def respond(self, question: Question, prompt: Prompt) -> Answer:
         before = self._tokens

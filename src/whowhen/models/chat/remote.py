@@ -33,6 +33,7 @@ from whowhen.models.chat.replies import (
     without_thinking,
 )
 from whowhen.models.chat.rough_tokens import fewest_tokens
+from whowhen.models.chat.titles import read_title
 from whowhen.models.chat.votes import voted
 from whowhen.records import fault_kind
 from whowhen.runtime.files import make_folder, write_json
@@ -69,9 +70,10 @@ def _ranking(question: Question, text: str) -> Answer | None:
 def _read(question: Question, completion: Completion) -> Answer:
     text, agent = without_thinking(completion.text), None
     if question.kind == "title":
-        if completion.cause or not (title := read_text(text, "title")):
+        title, fix = read_title(text)
+        if completion.cause or not title:
             return Answer(None, cause=completion.cause or "unclear reply")
-        return Answer(0, reason=title, fix=read_text(text, "fix"))
+        return Answer(0, reason=title, fix=fix)
     if question.kind == "rank":
         if answer := _ranking(question, text):
             return answer

@@ -238,6 +238,8 @@ def read_word(reply: str, words: Sequence[str]) -> int | None:
     return None
 
 
-def read_text(reply: str, field: str) -> str | None:
-    """Return a reply's reason, analysis, fault, fix or title, on one line."""
-    return next((" ".join(value.split()) for value in _values(reply, field) if value), None)
+def read_text(reply: str, field: str, whole: bool = True) -> str | None:
+    """Return a reply's reason, analysis, fault, fix or title on one line: whole, or up to a blank line."""
+    if not (value := next(filter(None, _values(reply, field)), None)):
+        return None
+    return " ".join((value if whole else re.split(r"\n\s*\n", value)[0]).split())

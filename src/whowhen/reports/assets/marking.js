@@ -20,13 +20,13 @@ function put(record, about) {
   commit(entries, { run, ...about }, [stamp(run)]);
 }
 
-// A reason and a kind are about one step, so they never follow the mark to another.
+// A reason, a kind and a fix are about one step, so they never follow the mark to another.
 function newMark(step, offered = null) {
   const given = givenLabel(view.run);
   const same = given?.step === step ? given : null;
   const sources = [formerMarks.get(view.run)?.[step], same, offered];
   const first = (field) => sources.find((source) => source?.[field]?.trim())?.[field];
-  return { step, agent: same?.agent, reason: first("reason") ?? "", fault: first("fault") };
+  return { step, agent: same?.agent, reason: first("reason") ?? "", fault: first("fault"), fix: first("fix") };
 }
 
 export function focusReason() {
@@ -73,7 +73,9 @@ export const restore = () => put(null, { name: "Restored the label", moves: true
 /** Changes the reason or the kind. With no mark yet, they are about the step on show, so that is marked. */
 export function reword(words, typing = null) {
   const own = markOf(view.run);
-  if (own) put({ ...own, ...words }, { name: `Changed the ${"reason" in words ? "reason" : "kind"}`, typing });
+  const name = `Changed the ${"reason" in words ? "reason" : "kind"}`;
+  if ("reason" in words) words = { ...words, fix: undefined }; // it was for the earlier reason
+  if (own) put({ ...own, ...words }, { name, typing });
   else put({ ...newMark(view.step), ...words }, { name: `Marked step ${view.step}`, moves: true, typing });
 }
 

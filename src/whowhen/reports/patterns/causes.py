@@ -6,6 +6,7 @@ from typing import Literal
 from whowhen.models.signals.facts import Facts
 from whowhen.records import SURE, Attribution, Evidence, Excerpt, Label, Trajectory, fault_kind, same_agent
 from whowhen.reports.patterns.kinds import failed_result, inferred_fault, raised_signals, tool_of
+from whowhen.strategies import NOTHING_WRONG
 
 Decider = Literal["person", "model_label", "answer"]
 
@@ -25,6 +26,7 @@ class Example:
     evidence: tuple[Evidence, ...] = ()
     reason: str | None = None
     fix: str | None = None
+    reason_by_model: bool = False
     reason_step: int | None = None  # the judge's choice, where `reason` is about that and not about `step`
     text: str = ""  # the start of the step
     error: str | None = None  # the start of a failed result of its call
@@ -43,12 +45,17 @@ class Cause:
     def diagnosis(self) -> str:
         """Return what a label or a chat model says went wrong and how to fix it, or nothing."""
         step, reason, fix = self.example.step, self.example.reason, self.example.fix
-        if step is None or not reason or reason.isspace():
+        if step is None or not has_words(reason):
             return ""
         return f"{reason} Fix: {fix}" if fix else reason
 
     def with_value(self, value: str | None) -> "Cause":
         return replace(self, example=replace(self.example, value=value))
+
+
+def has_words(reason: str | None) -> bool:
+    """A reason such as "-" or "404" names no problem."""
+    return any(map(str.isalpha, reason or ""))
 
 
 def _start(text: str) -> str:
@@ -88,7 +95,19 @@ def _at_step(
     )
 
 
-def _labelled(log: Trajectory, label: Label) -> Cause:
+def _explained_step(answer: Attribution) -> int | None:
+    """Return the step that the answer's reason is about. A fused answer may have overruled its judge."""
+    if answer.judge_cause == NOTHING_WRONG:
+        return None
+    return answer.step if answer.judge_step is None else answer.judge_step
+
+
+def _labelled(log: Trajectory, label: Label, answer: Attribution | None) -> Cause:
+    """A label without a reason takes that of an answer about the same step."""
+    borrowed = False
+    if answer and answer.reason and not has_words(label.reason) and _explained_step(answer) == label.step:
+        label = replace(label, reason=answer.reason, fix=label.fix or answer.fix)
+        borrowed = True
     score = dict(label.candidates).get(label.step) if label.by else None
     example = Example(
         id=log.id,
@@ -98,6 +117,7 @@ def _labelled(log: Trajectory, label: Label) -> Cause:
         score=score,
         reason=label.reason,
         fix=label.fix,
+        reason_by_model=borrowed or bool(label.by),
     )
     return _at_step(log, label.agent, label.fault, example)
 
@@ -122,10 +142,11 @@ def _answered(log: Trajectory, answer: Attribution) -> Cause:
         example = Example(id=log.id, step=None, decided_by=decider, uncertain=not log.blamed, reason=why)
         return _at_step(log, log.blamed, None, example)
     score = answer.scores[step] if answer.scores else dict(answer.candidates or ()).get(step)
-    # A judge's fault is of its own choice, which a fused answer may have overruled. Its reason still says
-    # why the run failed, unless a label blames another agent.
-    explained = step == (answer.step if answer.judge_step is None else answer.judge_step)
-    reason = answer.reason if explained or not log.blamed else None
+    # A judge's fault is of its own choice. Its reason still says why the run failed, unless it found nothing
+    # wrong or a label blames another agent.
+    about = _explained_step(answer)
+    explained = step == about
+    reason = answer.reason if explained or (about is not None and not log.blamed) else None
     uncalibrated = bool(answer.unfamiliar) and answer.evidence is None
     example = Example(
         id=log.id,
@@ -135,6 +156,7 @@ def _answered(log: Trajectory, answer: Attribution) -> Cause:
         score=score,
         reason=reason,
         fix=answer.fix if reason else None,
+        reason_by_model=bool(reason),
         reason_step=answer.judge_step if reason and not explained else None,
     )
     evidence = answer.evidence if step == answer.step else None
@@ -143,6 +165,6 @@ def _answered(log: Trajectory, answer: Attribution) -> Cause:
 
 def cause_of(log: Trajectory, answer: Attribution | None) -> Cause:
     if log.label:
-        return _labelled(log, log.label)
+        return _labelled(log, log.label, answer)
     unasked = Attribution(id=log.id, strategy="", agent=None, step=None, cause="no model was asked")
     return _answered(log, answer or unasked)

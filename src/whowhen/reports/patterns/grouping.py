@@ -25,7 +25,7 @@ from whowhen.reports.patterns.values import Values, commonest, natural
 _EXAMPLES = 3
 _UNEVEN = (
     "Some values' failures have reasons and others' don't, so only the total is compared. "
-    "Pass --judge, which gives every run a reason."
+    "Pass --judge without --ask-below, or give every label a reason."
 )
 
 Guess = tuple[str, str, str]  # an agent, a tool and a kind of fault
@@ -67,7 +67,6 @@ class Report:
     summary: Summary
     patterns: list[Pattern]  # the largest excess first
     values: Mapping[str, str]  # of the key that is compared, by run id
-    diagnoses: Mapping[str, str]  # the reason and fix of each run that has them, by its id
 
 
 def _guess(cause: Cause) -> Guess:
@@ -180,5 +179,4 @@ def group_failures(
             pattern = replace(pattern, in_successes=same, excess=len(group) - same.rate * guessed)
         patterns.append(pattern)
     patterns.sort(key=lambda own: (-own.excess, own.description, own.runs))
-    diagnoses = {cause.example.id: cause.diagnosis for cause in causes if cause.diagnosis}
-    return Report(summary, patterns, values.of if values else {}, diagnoses)
+    return Report(summary, patterns, values.of if values else {})

@@ -60,8 +60,7 @@ def _examples(clearest: Example, *others: Example) -> list[str]:
     evidence = [] if clearest.reason else most_telling_first(clearest.evidence)[:_EVIDENCE]
     lines += [f"    {own.weight:+.2f}  {excerpt(own.text, 300)}" for own in evidence]
     if clearest.reason:
-        by_model = clearest.step is not None and clearest.decided_by != "person"
-        heading = "Reason (written by a model)" if by_model else "Reason"
+        heading = "Reason (written by a model)" if clearest.reason_by_model else "Reason"
         about = "" if clearest.reason_step is None else f", about step {clearest.reason_step}"
         lines.append(f"    {heading}{about}: {excerpt(clearest.reason, 600)}")
     return lines + [f"  Also: {_named(example)}" for example in others]

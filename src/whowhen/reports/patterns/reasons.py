@@ -117,6 +117,6 @@ def typicality(candidates: Sequence[str], texts: Sequence[str]) -> list[float]:
     scores = []
     for candidate in candidates:
         terms = _terms(candidate)
-        particulars = len(re.findall(r"\S*\d\S*", candidate))  # they hold for one run only
+        particulars = sum(any(map(str.isdecimal, word)) for word in candidate.split())  # of one run only
         scores.append(sum(uses[term] - 1 for term in terms) / math.sqrt(1 + len(terms) + 6 * particulars))
     return scores

@@ -44,12 +44,13 @@ class Summary:
 def with_verdicts(
     logs: Sequence[Trajectory], answers: Mapping[str, Attribution]
 ) -> tuple[list[Trajectory], int]:
-    """Give each run of unknown outcome the one that a judge found, and count those runs."""
+    """Give each run of unknown outcome the one that a judge or a teacher found, and count those runs."""
     decided, judged = [], 0
     for log in logs:
         answer = answers.get(log.id)
-        if has_failed(log) is None and answer and answer.failed is not None:
-            log, judged = replace(log, succeeded=not answer.failed), judged + 1
+        failed = answer.failed if answer else None
+        if has_failed(log) is None and (failed is not None or log.found_sound):
+            log, judged = replace(log, succeeded=not failed), judged + 1
         decided.append(log)
     return decided, judged
 
