@@ -135,6 +135,7 @@ def test_reasons_on_one_release_alone_invent_no_rise(patterns):
     runs += [shop_run(n, "refund", release=2) for n in range(15, 30)]
     runs += [shop_run(n, release=1 + n % 2) for n in range(30, 50)]
     out = patterns(runs, "--by", "release", "--fail-on-rise").ok().out
+    assert "The total failure rate does not differ beyond noise.\n" in out
     assert "only the total is compared" in out
 
 

@@ -167,7 +167,8 @@ def group_failures(
             notes.append(_UNEVEN)
         else:
             found = list(changes(tables, values.order))
-    summary = summary_of(logs, outcomes, values, [change for change in found if change], notes)
+    changed = None if _UNEVEN in notes else [change for change in found if change]
+    summary = summary_of(logs, outcomes, values, changed, notes)
 
     patterns = []
     for place, group in enumerate(groups):

@@ -137,12 +137,14 @@ def change_text(subject: str, change: Change) -> str:
     return text
 
 
-def _verdict(total: Change | None, changed: int) -> str:
-    if not total and not changed:
-        return "No rate differs beyond noise."
+def _verdict(total: Change | None, found: Sequence[Change] | None) -> str:
     subject = "The total failure rate"
     first = change_text(subject, total) if total else f"{subject} does not differ beyond noise."
-    return f"{first} {counted(changed, 'pattern') if changed else 'No single pattern'} changed beyond noise."
+    if found is None:
+        return first
+    if not total and not found:
+        return "No rate differs beyond noise."
+    return f"{first} {counted(len(found), 'pattern') if found else 'No single pattern'} changed beyond noise."
 
 
 def _ids(logs: Sequence[Trajectory]) -> str:
@@ -176,10 +178,10 @@ def summary_of(
     logs: Sequence[Trajectory],
     outcomes: Outcomes,
     values: Values | None,
-    found: Sequence[Change],
+    found: Sequence[Change] | None,
     notes: Sequence[str],
 ) -> Summary:
-    """`found` holds the changes of the patterns. `notes` open the caveats."""
+    """`found` holds the patterns' changes, or is None if they were not tested. `notes` open the caveats."""
     failed: int | None = len(outcomes.failed)
     headline = f"{failed} of {counted(len(logs), 'run')} failed"
     if outcomes.unknown and not outcomes.stated:
@@ -202,8 +204,8 @@ def summary_of(
         rated=has_rates(outcomes, values),
         ordered=values.order != "none" and list(values.totals)[-1] in table,
         change=change,
-        verdict=f"Nothing was compared. {why_not}" if why_not else _verdict(change, len(found)),
-        rising=any(own.rising for own in [change, *found] if own),
+        verdict=f"Nothing was compared. {why_not}" if why_not else _verdict(change, found),
+        rising=any(own.rising for own in [change, *(found or ())] if own),
     )
 
 
