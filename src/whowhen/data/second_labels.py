@@ -11,9 +11,10 @@ from whowhen.data.corpus import Corpus
 from whowhen.data.published.agentrx import root_causes
 from whowhen.data.published.data_set import rows_in
 from whowhen.errors import InputError, gist, listed
-from whowhen.logs.labels import Found, Labeller, LabelsFile
+from whowhen.logs.label_rows import LabelsFile
+from whowhen.logs.labels import Labeller
 from whowhen.logs.read_options import ReadOptions
-from whowhen.logs.run_fields import Origin, Remarks, label_at
+from whowhen.logs.run_fields import Found, Origin, Remarks, label_at
 from whowhen.logs.who_and_when import SUBSETS
 from whowhen.records import Label, Trajectory
 

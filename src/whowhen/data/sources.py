@@ -14,11 +14,10 @@ from whowhen.data.weights import split_weight, weighted
 from whowhen.errors import InputError, gist, listed
 from whowhen.logs.folders import PreparedSource, is_labels
 from whowhen.logs.in_memory import InMemory
-from whowhen.logs.labels import Found
 from whowhen.logs.log_files import LOG_SUFFIX
 from whowhen.logs.read_options import ReadOptions
 from whowhen.logs.reader import Named, Reader
-from whowhen.logs.run_fields import Remarks
+from whowhen.logs.run_fields import Found, Remarks
 from whowhen.logs.tracers import names_tracer
 from whowhen.logs.tracers.tracer import Tracer
 from whowhen.logs.who_and_when import SUBSETS

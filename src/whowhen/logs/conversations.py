@@ -13,7 +13,7 @@ from decimal import Decimal
 
 from whowhen.logs.episodes import Dialogue, Episode, History, Said
 from whowhen.logs.formats.spans.system_prompts import instructions_of
-from whowhen.logs.labels import Found
+from whowhen.logs.run_fields import Found
 from whowhen.records import Part, Step
 
 _MOST_RIVALS = 200  # the latest traces with the same reply that are compared, so that the time stays linear

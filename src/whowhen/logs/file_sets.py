@@ -17,10 +17,9 @@ from whowhen.logs.formats.runs import PRODUCERS
 from whowhen.logs.formats.spans.traces import Traces
 from whowhen.logs.formats.values import items, loose, word
 from whowhen.logs.in_memory import PLACE, InMemory
-from whowhen.logs.labels import Found
 from whowhen.logs.log_files import STDIN_PLACE, NotLogsError, documents_in, logs_in, natural, stem
 from whowhen.logs.read_options import ReadOptions
-from whowhen.logs.run_fields import Remarks
+from whowhen.logs.run_fields import Found, Remarks
 from whowhen.logs.text_logs import PlainText
 
 _SAMPLE = 200  # of a file's entries, to tell whether it is what its name suggests

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from whowhen.errors import InputError
-from whowhen.logs.labels import LABELS_NAME, LabelsFile
+from whowhen.logs.label_rows import LABELS_NAME, LabelsFile
 from whowhen.logs.log_files import LOG_SUFFIX, ROTATED_SUFFIX, natural, stem
 from whowhen.logs.spreadsheets import TABLE_SUFFIX
 from whowhen.runtime.files import check_format, read_json

@@ -14,9 +14,9 @@ from whowhen.logs.formats.runs import find_runs
 from whowhen.logs.formats.spans.traces import Traces
 from whowhen.logs.harnesses import with_files_beside
 from whowhen.logs.label_fields import labelled_run, stated_id
-from whowhen.logs.labels import Found, is_prediction
+from whowhen.logs.label_rows import is_prediction
 from whowhen.logs.read_options import ReadOptions
-from whowhen.logs.run_fields import Origin, Remarks
+from whowhen.logs.run_fields import Found, Origin, Remarks
 from whowhen.logs.spreadsheets import TABLE_SUFFIX, read_table
 from whowhen.logs.text_logs import PlainText, opens_as_json, text_format, text_runs
 from whowhen.runtime.files import CutLine, limited_text, text_in, values_in

@@ -23,7 +23,8 @@ from whowhen.logs.folders import (
 from whowhen.logs.formats.runs import format_name
 from whowhen.logs.harnesses import without_bookkeeping
 from whowhen.logs.in_memory import InMemory
-from whowhen.logs.labels import Found, Labeller, LabelsFile
+from whowhen.logs.label_rows import LabelsFile
+from whowhen.logs.labels import Labeller
 from whowhen.logs.log_files import (
     LOG_SUFFIX,
     STDIN_NAME,
@@ -31,7 +32,7 @@ from whowhen.logs.log_files import (
     stem,
 )
 from whowhen.logs.read_options import ReadOptions
-from whowhen.logs.run_fields import Origin, Remarks
+from whowhen.logs.run_fields import Found, Origin, Remarks
 from whowhen.logs.silent_runs import check_silent
 from whowhen.logs.text_logs import is_text_log
 from whowhen.logs.tracers import names_tracer, open_tracer

@@ -93,6 +93,16 @@ class Origin:
 
 
 @dataclass
+class Found:
+    """A log while it is being read, with where it came from."""
+
+    log: Trajectory
+    origin: Origin
+    own_label: Label | None = None  # if it was taken out of `log`, so that a file's label stands alone
+    origins: list[Origin] = field(default_factory=list)  # of the log's parts
+
+
+@dataclass
 class Remarks:
     """What reading changed or passed over."""
 

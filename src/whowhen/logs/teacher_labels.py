@@ -9,7 +9,7 @@ from typing import Any
 from whowhen.errors import InputError
 from whowhen.logs.diagnoses import diagnosis_in
 from whowhen.logs.label_fields import candidates_in, labelling_model
-from whowhen.logs.labels import ID_KEYS, LABELS_NAME, ROW_KEYS, is_prediction, rows_in
+from whowhen.logs.label_rows import ID_KEYS, LABELS_NAME, ROW_KEYS, is_prediction, rows_in
 from whowhen.logs.run_fields import Remarks, fields_of, first_text, steps_digest, task_digest
 from whowhen.records import Attribution, Candidates, Trajectory
 from whowhen.runtime.files import changing, make_folder, read_text, write_bytes

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from whowhen.errors import InputError
-from whowhen.logs.labels import LABELS_NAME
+from whowhen.logs.label_rows import LABELS_NAME
 from whowhen.logs.run_fields import to_record
 from whowhen.records import Trajectory
 from whowhen.runtime.files import changing, make_folder, write_jsonl

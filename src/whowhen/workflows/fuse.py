@@ -11,7 +11,7 @@ from whowhen.errors import InputError
 from whowhen.evaluation.answers import Answers, read_answers
 from whowhen.evaluation.figures import Fusion
 from whowhen.evaluation.predictions import COMMONEST, RANKER, Prediction, read_systems, write_systems
-from whowhen.logs.labels import is_prediction
+from whowhen.logs.label_rows import is_prediction
 from whowhen.logs.read_options import ReadOptions
 from whowhen.masking.runs import Masking
 from whowhen.models.chat_models import RemoteModel

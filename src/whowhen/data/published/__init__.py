@@ -18,9 +18,10 @@ from whowhen.data.published import (
 from whowhen.data.published.data_set import DataSet
 from whowhen.data.published.downloads import download
 from whowhen.errors import InputError, listed
-from whowhen.logs.labels import Found, Labeller, LabelsFile
+from whowhen.logs.label_rows import LabelsFile
+from whowhen.logs.labels import Labeller
 from whowhen.logs.read_options import ReadOptions
-from whowhen.logs.run_fields import Origin, Remarks
+from whowhen.logs.run_fields import Found, Origin, Remarks
 from whowhen.records import Trajectory
 from whowhen.runtime.bundled import LABELS
 

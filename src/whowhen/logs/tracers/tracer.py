@@ -19,9 +19,8 @@ from whowhen.logs.formats.spans.otlp import plain_id
 from whowhen.logs.formats.spans.trace_facts import outcome_of
 from whowhen.logs.formats.values import Fields
 from whowhen.logs.label_fields import labelled_run
-from whowhen.logs.labels import Found
 from whowhen.logs.read_options import ReadOptions
-from whowhen.logs.run_fields import Origin, Remarks, Run
+from whowhen.logs.run_fields import Found, Origin, Remarks, Run
 from whowhen.records import Step, Trajectory
 
 OUR_NAME = "whowhen"  # of the scores that we write. None of that name is ever read into a run
