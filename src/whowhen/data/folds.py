@@ -1,8 +1,8 @@
 """Folds grouped by task, and the shuffled-text control. Neither looks at which step is labelled.
 
 Each data source is divided on its own, so a log's fold doesn't depend on what it is mixed with. A task
-that two sources share may then lie in two folds. So never train on "the other folds", but on
-`of_other_tasks` than the tested ones.
+that two sources share may then lie in two folds. So choose training logs with `of_other_tasks`, and
+never by their fold.
 """
 
 import logging
@@ -52,7 +52,8 @@ def _has_folds(folds: Mapping[str, int], count: int) -> bool:
 
 def _pooled(corpus: Corpus, count: int) -> list[DataSource]:
     """Return the sources, with those that have too few tasks to fill the folds joined into one."""
-    sources, pool = [], list[Trajectory]()
+    sources: list[DataSource] = []
+    pool: list[Trajectory] = []
     for source in corpus.sources:
         is_divided = any(_has_folds(folds, count) for folds in source.stored_folds.values())
         if is_divided or task_count(natural(source.logs)) >= count:

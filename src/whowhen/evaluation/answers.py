@@ -175,9 +175,8 @@ def read_answers(given: Path | Sequence[Prediction], corpus: Corpus, logs: Seque
     else:
         predictions = read_predictions(given)
     predictions = matched(predictions, logs, str(given))
-    if given.name in FILES.values() and all(
-        given.with_name(own).exists() for own in (METRICS_FILE, TABLE_FILE)
-    ):
+    beside = (given.with_name(name) for name in (METRICS_FILE, TABLE_FILE))
+    if given.name in FILES.values() and all(path.exists() for path in beside):
         logs = _answered(logs, predictions)
         _result_metrics(given.parent, predictions, logs)  # for its warning
     return Answers(str(given), predictions, list(logs))

@@ -100,7 +100,8 @@ def _cross_validation(corpus: Corpus, logs: Sequence[Trajectory], settings: Prot
             # --exclude or protocol.tested can leave a fold empty.
             if tested := [log for log in real if folds[log.id] == fold]:
                 name, title = f"seed-{seed}-fold-{fold}", f"Seed {seed}, fold {fold + 1} of {count}"
-                rounds.append(Round(name, title, of_other_tasks(logs, tested), tested, seed, seed, fold))
+                training = of_other_tasks(logs, tested)
+                rounds.append(Round(name, title, training, tested, training_seed=seed, seed=seed, fold=fold))
     if not rounds:
         raise InputError(f"protocol.only_folds: {corpus.source} has no log to test there. Name another fold.")
     _warn_of_shared_tasks(corpus.source, rounds, real)

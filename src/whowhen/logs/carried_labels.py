@@ -62,15 +62,17 @@ def _with_outcome(whole: Trajectory, parts: Sequence[Part]) -> Trajectory:
 
 
 def with_carried_labels(whole: Trajectory, rows: Sequence[tuple[Part, str]], remarks: Remarks) -> Trajectory:
-    """`rows` has each earlier run that a labels file spoke of, as that left it, and the row's place."""
+    """Give a conversation its parts' label and outcome. `rows` has each labelled part and its row's place."""
     parts = [part for part, _ in rows]
     if not whole.given.get("removed"):
         whole = _with_outcome(whole, parts)
     standing = _standing(whole, parts)
     labels = [_moved(part.log.label, part, whole) for part in standing if part.log.label]
     if len({label and label.step for label in labels}) == 1 and labels[-1]:
-        time = {key: own for key, own in standing[-1].log.given.items() if key == "exported"}
-        whole = replace(whole, label=labels[-1], succeeded=False, given={**whole.given, **time})
+        given = dict(whole.given)
+        if "exported" in standing[-1].log.given:
+            given["exported"] = standing[-1].log.given["exported"]
+        whole = replace(whole, label=labels[-1], succeeded=False, given=given)
     for part, place in rows:
         if lost := _lost(part, whole):
             remarks.notes.append(

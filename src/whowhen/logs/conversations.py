@@ -25,9 +25,9 @@ class _Trace:
     found: Found
     episode: Episode
     ends: tuple[Dialogue, ...]
-    earlier: "_Trace | None" = None
+    earlier: "_Trace | None" = None  # the trace that it continues
     later: "_Trace | None" = None
-    repeated: int = 0  # of its steps
+    repeated: int = 0  # how many of its first steps only repeat the earlier traces
 
 
 def _same_turn(given: Said, made: Said, in_session: bool) -> bool:
@@ -49,7 +49,7 @@ def _continues(history: Dialogue, end: Dialogue, in_session: bool) -> bool:
 
 
 def _fit(trace: _Trace, history: History, other: _Trace) -> tuple[bool, ...] | None:
-    """Return how well the trace fits as the other's next, or None if it does not continue that."""
+    """Return the signs that `trace` comes next after `other`, strongest first, or None if it can't."""
     own, theirs = trace.episode.session, other.episode.session
     if other.later or (own and theirs and own != theirs):
         return None
@@ -72,13 +72,16 @@ def _link(trace: _Trace, history: History, rivals: list[_Trace]) -> None:
     top = max(fits.values(), default=None)
     best = [other for other, fit in fits.items() if fit == top]
     if best and all(other.found.log.steps == best[-1].found.log.steps for other in best):
-        trace.earlier, trace.repeated, best[-1].later = best[-1], history.repeated, trace
-        trace.ends = trace.ends or best[-1].ends  # after a call that failed, its retry goes on from there
+        earlier = best[-1]
+        earlier.later = trace
+        trace.earlier, trace.repeated = earlier, history.repeated
+        trace.ends = trace.ends or earlier.ends  # after a call that failed, its retry goes on from there
 
 
 def _link_all(traces: list[_Trace], same_rules: bool) -> None:
-    by_reply: dict[tuple[str, str | None], list[_Trace]] = defaultdict(list)  # and session; None for any
-
+    """Link each trace to an earlier one. With `same_rules`, only to one with the same instructions."""
+    # By a last reply and a session. Each trace is also listed under the session None, which stands for any.
+    by_reply: dict[tuple[str, str | None], list[_Trace]] = defaultdict(list)
     for trace in traces:
         session, rules = trace.episode.session, trace.found.log.instructions
         for history in trace.episode.histories:
@@ -135,7 +138,8 @@ def _outcome(chain: list[_Trace]) -> bool | None:
 
 def _whole(chain: list[_Trace]) -> Found:
     """The run keeps its first trace's id, task and start, so these stay the same as it grows."""
-    first, steps = chain[0], list[Step]()
+    first = chain[0]
+    steps: list[Step] = []
     parts = tuple(_parts(chain, steps))
     instructions = first.found.log.instructions
     if (instructions or "") == instructions_of(first.episode.prompts):  # else the file states its own
@@ -168,10 +172,11 @@ def joined_conversations(sources: Sequence[Sequence[Found]]) -> list[list[Found]
         return trace.episode.start, histories[0].repeated if histories else 0, trace.found.log.id
 
     traces.sort(key=order)
-    # A call beside the conversation, as for its title, has other rules. The next turn comes before it.
+    # A side call, such as one that writes the conversation's title, repeats the dialogue under other
+    # instructions. Traces with the same instructions are linked first, so it can't displace the next turn.
     for same_rules in (True, False):
         _link_all(traces, same_rules)
-    wholes: dict[int, Found | None] = {}
+    wholes: dict[int, Found | None] = {}  # what replaces a trace: its conversation, or None for a later one
     for trace in traces:
         if trace.earlier:
             wholes[id(trace.found)] = None

@@ -15,7 +15,7 @@ from whowhen.records import Label, fault_kind
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """One that did not survive has no text, and is stored only so that it isn't paid for again."""
+    """A diagnosis that missed the labelled step has no text. It is stored so as not to be paid for again."""
 
     by: str
     step: int | None  # the teacher's first choice

@@ -23,14 +23,16 @@ class History(NamedTuple):
     """A dialogue that a trace was given, and did not make."""
 
     dialogue: Dialogue
-    repeated: int  # how many of the trace's first steps it gave
+    repeated: int  # how many of the trace's first steps come from this dialogue
 
 
 @dataclass(frozen=True)
 class Episode:
+    """What decides whether a trace continues another, and how the two are joined."""
+
     start: Decimal
     session: str
     histories: tuple[History, ...]
     ends: tuple[Dialogue, ...]  # those that a later trace could go on from
     prompts: tuple[tuple[str, str], ...]  # agents and their system prompts
-    verdict: bool | None  # by its scores
+    verdict: bool | None  # whether its scores say that it succeeded

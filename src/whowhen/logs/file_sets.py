@@ -80,7 +80,7 @@ class LogFile:
 
 
 def _refuse_lookalikes(documents: Sequence[Placed], place: str) -> None:
-    """Files that lie beside runs, and could be taken for one."""
+    """Refuse the files that lie beside runs, and could be taken for one."""
     first = documents[0][0] if documents else None
     fields = loose(next(iter(items(first)), first))
     if {"tool", "tests"} <= loose(fields.get("results")).keys():  # CTRF
@@ -200,7 +200,7 @@ def read_files(files: Sequence[LogFile], remarks: Remarks) -> None:
             _refuse_lookalikes(documents, place)
             if any(value not in ([], {}, None) for value, _ in documents) or not file.in_folder:
                 file.found = logs_in(documents, place, file.name, file.path, file.options, own, join)
-            if not file.found and any(isinstance(value, PlainText) for value, _ in documents[:1]):
+            if not file.found and documents and isinstance(documents[0][0], PlainText):
                 raise _NoTurnsError(
                     f"{place}: no model replied in it. Pass the log of a run that got further."
                 )

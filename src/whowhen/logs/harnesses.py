@@ -36,7 +36,10 @@ _OF_A_TRIAL = {*_OF_A_JOB, "trial.log", "exception.txt", "verifier", "artifacts"
 
 @lru_cache(4)
 def _version_of(path: Path, changed: int, size: int) -> Fields:
-    """Cached, because each of a folder's thousands of runs asks for the same file."""
+    """Cached, because each of a folder's thousands of runs asks for the same file.
+
+    `changed` and `size` are only part of the cache's key, so that an edited file is read again.
+    """
     return loose(read_json(path))
 
 
@@ -67,7 +70,8 @@ def _is_agents_folder(folder: Path) -> bool:
 
 def without_bookkeeping(folder: Path, entries: Sequence[Path]) -> list[Path]:
     """Return those of a folder's entries that may hold runs."""
-    names, unwanted = {entry.name for entry in entries}, set[str]()
+    names = {entry.name for entry in entries}
+    unwanted: set[str] = set()
     if _is_trial(folder):
         # A trial that left no log keeps its result, so that a warning names it.
         has_log = "steps" in names or any((folder / "agent").glob("*"))

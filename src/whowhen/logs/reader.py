@@ -258,8 +258,9 @@ class Reader:
         self._read_labels(labeller, self._chosen)
         # Diagnoses need the labels that they explain, so naming only those sets no file aside.
         if beside and not labeller.of_diagnoses.issuperset(self._chosen):
-            names, beside = listed([str(file.path) for file in beside]), []
+            names = listed([str(file.path) for file in beside])
             self.remarks.notes.append(f"Another labels file was named, so passed over {names}.")
+            beside = []
         self._read_labels(labeller, [*beside, *more])
         labeller.apply()
         for file, cause in labeller.unused.items():

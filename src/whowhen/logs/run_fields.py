@@ -282,7 +282,8 @@ def from_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None = N
     """Build a run's log. `outcome` is the value of --outcome."""
     place, fields = origin.place, fields_of(run.wrapper, origin.place, "each log as an object")
     task, task_id = stated_task(fields) or run.task, first_text(fields, "question_id", "task_id")
-    by_text, named = task, {}
+    task_for_id, named = task, {}
+    # A `task` such as easy_refund is only a name, so the request that the reader found becomes the task.
     if _TASK_NAME.fullmatch(task) and run.task and "synthetic" not in fields:  # our own records have that key
         task, named = run.task, {"task_name": task}
     subset = first_text(fields, "subset") or origin.subset
@@ -313,7 +314,7 @@ def from_run(run: Run, origin: Origin, remarks: Remarks, outcome: str | None = N
         )
     return Trajectory(
         id=log_id,
-        task_id=task_id or task_id_of(by_text, log_id),
+        task_id=task_id or task_id_of(task_for_id, log_id),
         task=task,
         steps=with_kinds(run.steps, kinds_of(fields.get("kinds", {}), f"{place}, kinds")),
         label=label,

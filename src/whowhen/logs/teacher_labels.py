@@ -102,9 +102,11 @@ class TeacherFile:
     def save(self) -> None:
         """Write the labels, and keep the rows that a person has added to the file meanwhile."""
         if self._unsaved:
-            lines = [*filter(None, [self._text().rstrip()]), *map(json.dumps, self._unsaved), ""]
+            if text := self._text().rstrip():
+                text += "\n"
+            text += "".join(json.dumps(row) + "\n" for row in self._unsaved)
             make_folder(self.path.parent)
-            write_bytes(self.path.resolve(), "\n".join(lines).encode())
+            write_bytes(self.path.resolve(), text.encode())
             self._unsaved = []
 
 

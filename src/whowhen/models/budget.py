@@ -72,7 +72,8 @@ class Cutter:
     def cut(self, text: str, tokens: int) -> tuple[str, int]:
         """Return at most `tokens` tokens, two thirds from the start, and how many characters were cut."""
         text = self._inert(text)
-        if text.isascii() and len(text) < tokens:  # a token is at least a character, but for an opening one
+        # Each token covers at least one such character, and a tokenizer may add one token at the start.
+        if text.isascii() and len(text) < tokens:
             return text, 0
         reach = tokens * _CHARS_PER_TOKEN
         ends = text if len(text) <= 2 * reach else text[:reach] + text[-reach:]
@@ -91,7 +92,7 @@ class Cutter:
     def opening(self, text: str, tokens: int) -> str:
         """Return the whole sentences that fit in `tokens` tokens, or else the start of the first.
 
-        An answer is cut so, or a model would learn to write gaps.
+        Answers are cut this way, because a cut in the middle would teach a model to write gaps.
         """
         ids = self.encode(self.inert(text))
         start = str(self.tokenizer.decode(list(ids[:tokens])))

@@ -114,7 +114,8 @@ class ChatModel(Model):
 
     def _search(self, log: Trajectory, judge: ChatJudge, strategy: str) -> Attribution:
         run = MaskedRun(log, self.masking)  # whole, so that no cut can halve a key
-        judge = replace(judge, asks_outcome=not has_failed(log))  # all that a prompt learns of the outcome
+        # A prompt learns nothing of the outcome but whether the run is known to have failed.
+        judge = replace(judge, asks_outcome=not has_failed(log))
         answer = run.restored(search(run.log, judge, strategy, self.settings.show_answer))
         # What a generator writes on a line that it never learnt is noise.
         untaught = self.manifest.untaught if self.manifest else ()
@@ -140,11 +141,13 @@ class ChatModel(Model):
         return self.judge().why(excerpt, step)
 
     def _prompt_identity(self) -> dict[str, Any]:
-        return {
+        identity: dict[str, Any] = {
             "input": self.settings.model_dump(),
             "plugins": plugins.fingerprints([self.settings.template]),
-            **({"unaided": True} if self.options.unaided else {}),
         }
+        if self.options.unaided:
+            identity["unaided"] = True
+        return identity
 
 
 class LocalChatModel(ChatModel):

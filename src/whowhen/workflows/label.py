@@ -63,7 +63,7 @@ class Labelled:
 
 
 def unaided(options: Options) -> Options:
-    """Return a teacher's options for `--keep-labels`. The functions below tell that mode by them."""
+    """Return a teacher's options for `--keep-labels`. The functions below check their `unaided`."""
     if options.show_answer:
         raise InputError("--keep-labels wants diagnoses that rest on the log alone. Leave out --show-answer.")
     if options.reasons is False:
@@ -114,7 +114,8 @@ def _work(teacher: Model, logs: Sequence[Trajectory], out: Path) -> tuple[Teache
         return TeacherFile(out, maker, logs), _failed(logs)
     if not isinstance(teacher, ChatModel):
         raise InputError(f"{teacher.source}: writes no text. Give --keep-labels a chat model as --teacher.")
-    runs = _to_diagnose(logs, file := DiagnosisFile(out, maker, logs))
+    file = DiagnosisFile(out, maker, logs)
+    runs = _to_diagnose(logs, file)
     if teacher.manifest and (seen := of_marked_tasks(runs, teacher.manifest.task_marks)):
         raise InputError(
             f"{teacher.source}: was trained on the tasks of {len(seen)} of these runs, so it would not "
@@ -177,7 +178,7 @@ def _teach(teacher: Model, logs: Sequence[Trajectory], file: TeacherFile) -> Non
 def _doubt(log: Trajectory, ranked: Candidates, own: Attribution) -> tuple[float, Doubt]:
     """Return the chance that the label is right, as the two models together see it, and the doubt."""
     if not ranked:
-        # That is wrong of a run that is known to have failed. Of any other it is no surprise, and comes last.
+        # Finding nothing wrong is a mistake if the run is known to have failed. Otherwise it is no surprise.
         chance = 0.0 if has_failed(log) else 1.0
         return chance, Doubt(log.id, None, None, own.step, "the teacher found nothing wrong")
     (step, share), *_ = ranked

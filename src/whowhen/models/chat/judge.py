@@ -72,7 +72,12 @@ class ChatJudge:
         answer = self._ask(question, suspicion)
         step = None if answer.option is None else question.excerpt.start + answer.option
         return Choice(
-            step, answer.agent, answer.probabilities, None, answer.candidates, answer.fault, **_reply(answer)
+            step,
+            agent=answer.agent,
+            scores=answer.probabilities,
+            candidates=answer.candidates,
+            fault=answer.fault,
+            **_reply(answer),
         )
 
     def which_step(self, excerpt: Excerpt) -> Choice:

@@ -27,6 +27,7 @@ from whowhen.logs.formats.producer import Events, Objects, Placed
 from whowhen.logs.formats.values import Fields, is_true, items, loose, loose_key, pick, word
 from whowhen.logs.run_fields import Remarks, Run, text_of
 
+_MINI_SWE_RESULTS = ("<returncode>", '{\n  "returncode"', '{"returncode"')  # how they start
 _PART = re.compile(r"trajectory\.(cont-\d+|summarization-\d+-\w+)\.json")
 _MAX_DEPTH = 50
 
@@ -38,18 +39,18 @@ def _fits(fields: Fields) -> bool:
 
 
 def _results(step: Fields) -> list[Fields]:
-    """Each with what converters say of it under `extra`: its own, its call's, or a lone result's step's."""
+    """Return a step's results, each with all that converters say of it gathered under its `extra`.
+
+    They put that on the result, on its call's details, or on the step if it has only one result.
+    """
     results = [loose(own) for own in items(loose(step.get("observation")).get("results"))]
     extra = loose(step.get("extra"))
     details = loose(extra.get("toolcalldetails"))
     shared = extra | loose(extra.get("toolmetadata")) if len(results) == 1 else {}
-    of_calls = (
-        loose(loose(details.get(loose_key(word(own, "sourcecallid")))).get("metadata")) for own in results
-    )
-    return [
-        own | {"extra": shared | of_call | loose(own.get("extra"))}
-        for own, of_call in zip(results, of_calls, strict=True)
-    ]
+    for result in results:
+        call = loose(details.get(loose_key(word(result, "sourcecallid"))))
+        result["extra"] = shared | loose(call.get("metadata")) | loose(result.get("extra"))
+    return results
 
 
 def _references(result: Fields) -> list[Fields]:
@@ -65,9 +66,7 @@ def _failed(result: Fields, text: str) -> bool:
     own = result["extra"] | result
     is_flagged = is_true(pick(own, "iserror", "toolresultiserror"))
     code = word(own, "exitcode", "returncode")
-    if not code and text.startswith(
-        ("<returncode>", '{\n  "returncode"', '{"returncode"')
-    ):  # mini-swe-agent's
+    if not code and text.startswith(_MINI_SWE_RESULTS):
         code = return_code({}, text)
     return is_flagged or is_bad_exit(code) or reports_bad_exit(text)
 
@@ -86,7 +85,8 @@ def _is_inline(step: Fields) -> bool:
 def _words(step: Fields) -> str:
     """Return a step's message, unless Harbor made it up for a call that came without one."""
     text = text_in(step.get("message"))
-    for use in map(loose, items(step.get("toolcalls"))[:1]):
+    if uses := items(step.get("toolcalls")):
+        use = loose(uses[0])
         name = word(use, "functionname")
         if text in (f"Executed {name}", f"Executed {name} {word(use, 'toolcallid')}", "(tool use)"):
             return ""

@@ -68,9 +68,10 @@ class _Rollout:
         for text in (text_in([part]) for part in items(content) or [content] if part):
             if role == "user":
                 self.thread.rules += rules_in(context_of(text))
-            elif role in ("developer", "system"):
-                is_built_in = role == "system" or text.lstrip().startswith("<")
-                (self.thread.built_in if is_built_in else self.thread.rules).append(text)
+            elif role == "system" or (role == "developer" and text.lstrip().startswith("<")):
+                self.thread.built_in.append(text)
+            elif role == "developer":
+                self.thread.rules.append(text)
 
     def _item(self, item: Fields, source: str, time: str) -> None:
         self._keep_instructions(item)

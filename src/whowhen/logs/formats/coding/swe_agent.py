@@ -104,7 +104,8 @@ def _read_swe_agent(value: Any, place: str, remarks: Remarks) -> list[Run]:
         messages = [*opening, *_steps(trajectory, replies)]
     if len(attempts := items(fields.get("attempts"))) > 1:
         remarks.notes.append(f"{place}: {ONLY_CHOSEN} {len(attempts)} attempts.")
-    query = [loose(own) for step in trajectory[:1] for own in items(pick(step, "query", "messages"))]
+    first_step = trajectory[0] if trajectory else {}
+    query = [loose(own) for own in items(pick(first_step, "query", "messages"))]
     instructions = _instructions([entry for _, entry in history] or query, messages)
     wrapper = own_keys(value, "replayconfig")
     runs = coding_run(messages, place, wrapper, instructions=instructions, **_facts(fields))

@@ -68,13 +68,19 @@ def _prompted_task(step: Fields) -> str:
     return next((text.removeprefix(NEW_TASK).strip() for text in texts if text.startswith(NEW_TASK)), "")
 
 
+def _sent_prompt(steps: list[Fields]) -> str:
+    """Return the system message that opens the first recorded request to the model."""
+    for step in filter(_is_action, steps):
+        if messages := items(step.get("modelinputmessages")):
+            first = loose(messages[0])
+            return chat(first).content if word(first, "role").lower().endswith("system") else ""
+    return ""
+
+
 def _instructions(steps: list[Fields], wrapper: Fields) -> str:
     """The agent's own rules lie deep in a long prompt, so they are taken out and put first."""
-    inputs = (items(step.get("modelinputmessages"))[:1] for step in steps if _is_action(step))
-    first = next((loose(own) for given in inputs for own in given), dict[str, object]())
-    prompt = chat(first).content if word(first, "role").lower().endswith("system") else ""
     saved = (word(loose(own.get("systemprompt")) or own, "systemprompt") for own in (loose(wrapper), *steps))
-    prompt = prompt or next(filter(None, saved), "")
+    prompt = _sent_prompt(steps) or next(filter(None, saved), "")
     for after, before in _AROUND_RULES:
         start, ending, rest = prompt.rpartition(after)
         cut = max((match.end() for match in before.finditer(start)), default=len(start))

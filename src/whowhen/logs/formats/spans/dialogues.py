@@ -11,7 +11,10 @@ from whowhen.logs.formats.values import decoded
 
 
 def _keys(turn: Message) -> tuple[str, ...]:
-    """A stored reply may lack the reasoning before its last text, and may be spaced otherwise."""
+    """Return the forms by which a turn is recognised in a later prompt.
+
+    A stored reply may lack the reasoning before its last text, and may be spaced otherwise.
+    """
     if turn.calls:
         call = turn.calls[-1]
         return (json.dumps([call.name, decoded(call.arguments) or {}], sort_keys=True, default=str),)
@@ -42,7 +45,10 @@ def _replies(messages: Sequence[Message]) -> Iterator[Message]:
 
 
 def histories(asking: list[Node], repeated: int) -> tuple[History, ...]:
-    """The first call may be a router's or a guard's, which is not shown the conversation."""
+    """Return the earlier dialogues in these calls' prompts.
+
+    Every call is looked at, because the first may be a router's or a guard's, which is shown no dialogue.
+    """
     found: list[History] = []
     own: set[str] = set()  # the keys of the trace's replies so far
     seen: set[tuple[str, ...]] = set()
@@ -63,12 +69,15 @@ def histories(asking: list[Node], repeated: int) -> tuple[History, ...]:
 
 
 def ends(models: list[Node]) -> tuple[Dialogue, ...]:
-    """A reply that a later call went on from is no end, so a replay from the middle stays a run apart."""
+    """Return the dialogues that another trace could continue.
+
+    A reply that a later call went on from is no end, so a replay from the middle stays a run apart.
+    """
     open_ends: dict[str, Node] = {}
     for node in models:
         shown = next((own for own in reversed(node.prompt) if role_of(own) == "assistant"), None)
         if shown:
             open_ends.pop(_keys(shown)[-1], None)
-        for turn in list(_replies(node.reply))[-1:]:
-            open_ends[_keys(turn)[-1]] = node
+        if replies := list(_replies(node.reply)):
+            open_ends[_keys(replies[-1])[-1]] = node
     return tuple(_dialogue(list(_turns([*node.prompt, *node.reply]))) for node in open_ends.values())

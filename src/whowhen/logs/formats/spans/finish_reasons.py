@@ -31,6 +31,6 @@ def finish_in_reply(payload: Any) -> str:
 
 
 def finish_in_attributes(flat: Fields) -> str:
-    """Likewise. Jaeger and Zipkin write a list of reasons as JSON text."""
+    """Return that note from a span's attributes. Jaeger and Zipkin write a list of reasons as JSON text."""
     stated = [decoded(value) for key, value in flat.items() if key.startswith(_ATTRIBUTES)]
     return _note(leaf for _, leaf in leaves(stated))

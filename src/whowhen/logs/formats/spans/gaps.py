@@ -34,7 +34,7 @@ def is_partial(wrapper: Any) -> bool:
 
 
 def is_cut_by_tempo(spans: list[Fields]) -> bool:
-    """A cut inside a character leaves a replacement character for each of its bytes."""
+    """Whether the longest text has exactly the bytes that Tempo keeps."""
     longest = ""
     for span in spans:
         for text in attributes_of(span).values():
@@ -46,5 +46,6 @@ def is_cut_by_tempo(spans: list[Fields]) -> bool:
 
 
 def _size(text: str) -> int:
+    """Count bytes. A cut inside a character leaves a replacement character for each of its bytes."""
     whole = text.rstrip("\ufffd")
     return len(whole.encode(errors="replace")) + len(text) - len(whole)

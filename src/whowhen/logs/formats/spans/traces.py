@@ -24,8 +24,8 @@ class Traces:
         self._spans: dict[str, dict[str, Fields]] = defaultdict(dict)  # by trace and id
         self._wrappers: dict[str, Any] = {}
         self._trace_of: dict[str, str] = {}
-        self._pages: dict[str, set[bool]] = defaultdict(set)  # of a trace: whether each has a next page
-        self._exchanged = False  # spans with another file
+        self._pages: dict[str, set[bool]] = defaultdict(set)  # by trace: whether its pages have a next
+        self._exchanged = False  # whether it has handed spans over, to be joined with another file's
 
     def __bool__(self) -> bool:
         return bool(self._spans)
