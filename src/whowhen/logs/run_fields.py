@@ -334,7 +334,7 @@ def to_record(log: Trajectory) -> dict[str, Any]:
     """The record that reads back as the same log."""
     log = replace(log, parts=())
     record = {**asdict(log), "steps": [asdict(step) for step in log.steps], "wrong_steps": [*log.wrong_steps]}
-    del record["alias"], record["given"], record["parts"]
+    del record["alias"], record["given"], record["parts"], record["found_sound"]
     for step in record["steps"]:
         if not step["trace"]:
             del step["trace"]
