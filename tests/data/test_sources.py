@@ -41,8 +41,9 @@ def test_a_role_with_a_note_is_one_agent(tmp_path):
 
 
 def test_a_log_needs_no_label_id_or_task(tmp_path):
-    (log,) = read(tmp_path, {"history": [{"name": "A", "content": None}]}, "night run.json")
-    assert (log.id, log.task, log.steps, log.label) == ("night run", "", (Step("A", ""),), None)
+    history = [{"name": "A", "content": None}, {"name": "B", "content": "Done."}]
+    (log,) = read(tmp_path, {"history": history}, "night run.json")
+    assert (log.id, log.steps, log.label) == ("night run", (Step("A", ""), Step("B", "Done.")), None)
 
 
 def test_step_zero_is_a_label(tmp_path):

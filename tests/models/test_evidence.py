@@ -246,6 +246,9 @@ def test_any_log_gets_a_sound_answer_that_no_agents_name_changes(model, strategy
     rng = random.Random(0)
     for log in (random_log(rng) for _ in range(60)):
         answer = model.attribute(log, strategy)
+        if not any(step.kind == "agent" for step in log.steps):
+            assert (answer.step, answer.cause) == (None, "no agent took a turn")
+            continue
         assert np.isfinite(answer.scores).all() and all(
             own.step == answer.step for own in answer.evidence or ()
         )

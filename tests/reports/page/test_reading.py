@@ -32,7 +32,7 @@ def test_hostile_text_stays_text_and_nothing_is_requested(tab, show):
     shown = printable(HOSTILE)
     assert r"\u202e" in shown
     assert texts(tab, "#blamed bdi") == [shown, "__proto__"]
-    assert tab.text_content(".pattern h3").startswith(shown)
+    assert tab.text_content(".pattern h3").startswith(shown[:200])  # a title from a reason is cut
     press(tab, "J")
     assert shown in tab.text_content(".evidence")
     for part in (
