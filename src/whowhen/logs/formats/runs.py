@@ -20,7 +20,8 @@ from whowhen.logs.formats.histories import (
     with_reply,
     with_roles,
 )
-from whowhen.logs.formats.homemade import HOMEMADE_FORMATS, with_final_answer
+from whowhen.logs.formats.homemade import HOMEMADE_FORMATS
+from whowhen.logs.formats.homemade.loops import with_final_answer
 from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import MESSAGE_FORMATS
 from whowhen.logs.formats.messages import read_messages
