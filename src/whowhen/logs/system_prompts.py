@@ -1,8 +1,10 @@
-"""The system prompts that a run or a request states beside its messages."""
+"""Find the system prompts that are stated beside messages, and join prompts into a run's `instructions`."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+from whowhen.records import BUILT_IN_HEADING
 
 _KEYS = re.compile(r"instructions|system(prompt|message|instruction)s?|(agent|developer)instructions")
 # These may also name something: `system` an agent system, and `policy` a way to choose actions.
@@ -61,3 +63,15 @@ def joined_instructions(prompts: Iterable[tuple[str, str]]) -> str:
     if len(agents_of) == 1:
         return next(iter(agents_of))
     return "\n\n".join(f"For {', '.join(agents)}:\n{text}" for text, agents in agents_of.items())
+
+
+def _joined_parts(parts: Sequence[tuple[str, str]]) -> str:
+    """One agent's prompt may come in several parts, which need no headings."""
+    if len({agent for agent, _ in parts}) > 1:
+        return joined_instructions(parts)
+    return "\n\n".join(dict.fromkeys(text.strip() for _, text in parts if text.strip()))
+
+
+def layered_instructions(rules: Sequence[tuple[str, str]], built_in: Sequence[tuple[str, str]] = ()) -> str:
+    """Put the user's own rules before the program's prompt, which is the first to go when room is short."""
+    return BUILT_IN_HEADING.join(filter(None, (_joined_parts(rules), _joined_parts(built_in))))

@@ -22,7 +22,6 @@ from whowhen.logs.formats.histories import (
 )
 from whowhen.logs.formats.homemade import HOMEMADE_FORMATS
 from whowhen.logs.formats.homemade.loops import with_final_answer
-from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import MESSAGE_FORMATS
 from whowhen.logs.formats.messages import read_messages
 from whowhen.logs.formats.misreads import misread
@@ -38,6 +37,7 @@ from whowhen.logs.formats.strays import note_strays
 from whowhen.logs.formats.streams import about_run, separated, without_snapshots
 from whowhen.logs.formats.values import Fields, items, loose, loose_key, pick, spread, word
 from whowhen.logs.run_fields import Remarks, Run, says_which_run
+from whowhen.logs.system_prompts import joined_instructions
 from whowhen.records import Step
 
 PRODUCERS = CODING_FORMATS | FRAMEWORK_FORMATS | HOMEMADE_FORMATS

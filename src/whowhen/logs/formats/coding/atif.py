@@ -21,11 +21,11 @@ from whowhen.logs.formats.coding.turns import (
     said,
     text_in,
 )
-from whowhen.logs.formats.instructions import layered_instructions
 from whowhen.logs.formats.message_formats import Call, Message
 from whowhen.logs.formats.producer import Events, Objects, Placed
 from whowhen.logs.formats.values import Fields, is_true, items, loose, loose_key, pick, word
 from whowhen.logs.run_fields import Remarks, Run, text_of
+from whowhen.logs.system_prompts import layered_instructions
 
 _MINI_SWE_RESULTS = ("<returncode>", '{\n  "returncode"', '{"returncode"')  # how they start
 _PART = re.compile(r"trajectory\.(cont-\d+|summarization-\d+-\w+)\.json")

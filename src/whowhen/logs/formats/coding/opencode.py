@@ -22,13 +22,13 @@ from whowhen.logs.formats.coding.turns import (
     said,
     text_in,
 )
-from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Call, Message
 from whowhen.logs.formats.message_formats.message import medium
 from whowhen.logs.formats.producer import Events, Objects, Placed, Text
 from whowhen.logs.formats.values import Fields, is_true, items, loose, pick, word
 from whowhen.logs.run_facts import error_text
 from whowhen.logs.run_fields import Remarks, Run, text_of
+from whowhen.logs.system_prompts import joined_instructions
 from whowhen.runtime.files import values_in
 
 # What the command prints before the JSON, which `2>&1` saves too.

@@ -19,11 +19,11 @@ from whowhen.logs.formats.coding.turns import (
     said,
     text_in,
 )
-from whowhen.logs.formats.instructions import layered_instructions
 from whowhen.logs.formats.message_formats import Call, Message
 from whowhen.logs.formats.producer import Events, Objects, Placed
 from whowhen.logs.formats.values import Fields, is_true, items, loose, pick, word
 from whowhen.logs.run_fields import Remarks, Run, text_of
+from whowhen.logs.system_prompts import layered_instructions
 
 _EVENT_FILE = re.compile(r"(event-\d{5,}-[\w-]+|\d+)\.json")
 _SDK_KIND = re.compile(r"[A-Z]\w*(Event|Observation)|Condensation\w*")

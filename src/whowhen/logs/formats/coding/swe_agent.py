@@ -20,11 +20,11 @@ from whowhen.logs.formats.coding.turns import (
     said,
     text_in,
 )
-from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message, chat, responses
 from whowhen.logs.formats.producer import Events, Objects, Placed
 from whowhen.logs.formats.values import Fields, decoded, is_true, items, loose, pick, word
 from whowhen.logs.run_fields import Remarks, Run, text_of
+from whowhen.logs.system_prompts import joined_instructions
 
 ONLY_CHOSEN = "read only the chosen one of"
 _REPLY = {"role": "assistant"}

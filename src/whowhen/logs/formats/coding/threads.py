@@ -10,9 +10,9 @@ from itertools import groupby
 from pathlib import Path
 
 from whowhen.logs.formats.coding.turns import marked
-from whowhen.logs.formats.instructions import layered_instructions
 from whowhen.logs.formats.message_formats import Message
 from whowhen.logs.formats.values import decoded, loose, word
+from whowhen.logs.system_prompts import layered_instructions
 
 _NAME_KEYS = ("subagenttype", "agentname", "agenttype")
 _PROMPT_KEYS = ("prompt", "message", "task")

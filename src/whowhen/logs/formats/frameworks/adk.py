@@ -5,11 +5,11 @@ from typing import Any
 
 from whowhen.errors import InputError
 from whowhen.logs.formats.frameworks.entries import holds, objects, with_steps
-from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message, chat
 from whowhen.logs.formats.producer import Events, Objects, Placed, run_of
 from whowhen.logs.formats.values import Fields, decoded, is_true, items, loose, word
 from whowhen.logs.run_fields import Remarks, Run, text_of
+from whowhen.logs.system_prompts import joined_instructions
 
 _STATUSES = {"1": True, "passed": True, "2": False, "failed": False}
 

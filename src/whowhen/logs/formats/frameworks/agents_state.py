@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from whowhen.logs.formats.frameworks.entries import objects, with_steps
-from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message, Result
 from whowhen.logs.formats.messages import recognised
 from whowhen.logs.formats.producer import Objects, run_of
 from whowhen.logs.formats.values import Fields, is_true, items, loose, loose_key, word
 from whowhen.logs.run_fields import Remarks, Run, text_of
+from whowhen.logs.system_prompts import joined_instructions
 
 _NO_STEPS = ("tool_approval_item", "mcp_list_tools_item")  # a call once more, and a server's tools
 _TOOL_ERROR = "An error occurred while running the tool"  # all that the SDK leaves of an exception

@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from whowhen.logs.formats.frameworks.entries import with_steps
-from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message, Result
 from whowhen.logs.formats.producer import Text, run_of
 from whowhen.logs.run_fields import Remarks, Run
+from whowhen.logs.system_prompts import joined_instructions
 
 _STAMP = r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d [A-Z]+\] "
 _RECORD = re.compile(rf"^{_STAMP}", re.MULTILINE)

@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import datetime
 
 from whowhen.logs.formats.frameworks.entries import holds, objects, with_steps
-from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message, Result, chat, role_of
 from whowhen.logs.formats.producer import Events, Objects, Placed, run_of
 from whowhen.logs.formats.values import Fields, items, loose, word
 from whowhen.logs.run_facts import iso_time
 from whowhen.logs.run_fields import Remarks, Run, text_of
+from whowhen.logs.system_prompts import joined_instructions
 from whowhen.records import ERROR_MARK
 
 _PAUSE = 10  # seconds. Within a run, a task starts as soon as the one before it is logged.

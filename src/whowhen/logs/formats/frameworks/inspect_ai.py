@@ -6,13 +6,13 @@ from typing import Any
 from whowhen.errors import InputError
 from whowhen.logs.formats.frameworks.entries import objects, with_steps
 from whowhen.logs.formats.frameworks.inspect_events import rebuilt, system_messages, turns_in
-from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message
 from whowhen.logs.formats.message_formats.inspect_messages import message_of
 from whowhen.logs.formats.producer import Objects, run_of
 from whowhen.logs.formats.values import Fields, items, loose, word
 from whowhen.logs.run_facts import error_text
 from whowhen.logs.run_fields import Remarks, Run, text_of
+from whowhen.logs.system_prompts import joined_instructions
 from whowhen.runtime.files import MAX_BYTES
 
 _ATTACHMENT = "attachment://"

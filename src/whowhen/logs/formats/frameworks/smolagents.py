@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from whowhen.logs.formats.frameworks.entries import holds, objects, with_steps
-from whowhen.logs.formats.instructions import layered_instructions
 from whowhen.logs.formats.message_formats import Message, Result, chat
 from whowhen.logs.formats.message_formats.smolagents_messages import NEW_TASK
 from whowhen.logs.formats.producer import Events, Objects, Placed, run_of
 from whowhen.logs.formats.values import Fields, items, loose, pick, word
 from whowhen.logs.run_facts import error_text
 from whowhen.logs.run_fields import Remarks, Run, text_of
+from whowhen.logs.system_prompts import layered_instructions
 
 _INTERPRETER = "python_interpreter"
 _FATAL = ("AgentMaxStepsError", "AgentGenerationError", "Reached max steps")

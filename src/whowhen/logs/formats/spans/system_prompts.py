@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from whowhen.logs.formats.instructions import joined_instructions
 from whowhen.logs.formats.message_formats import Message, chat, role_of
 from whowhen.logs.formats.values import decoded, items, loose, pick
+from whowhen.logs.system_prompts import joined_instructions
 
 # In turn: Anthropic, Bedrock and Vercel; the Responses API; Gemini; then frameworks' own.
 _KEYS = ("system", "instructions", "systeminstruction", "systeminstructions", "systemprompt")
