@@ -43,6 +43,7 @@ def gpu_benchmark(benchmark, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_trains_each_recipe_and_checks_its_estimate(
     gpu_benchmark, benchmark, monkeypatch, capsys
 ):

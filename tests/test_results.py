@@ -111,6 +111,7 @@ def check_tables(real_data, *options):
     return python(ROOT / "scripts" / "check_tables.py", *options, WHOWHEN_DATA=str(real_data)).ok().out
 
 
+@pytest.mark.slow
 def test_the_headline_tables_follow_from_the_committed_predictions(real_data):
     checked = check_tables(real_data, "--only", "who-and-when")
     assert checked == "general-who-and-when: done\n/tmp/who-and-when: done\n"

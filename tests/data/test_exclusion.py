@@ -61,6 +61,7 @@ def test_the_commands_exclude_and_count(tmp_path, recipe, data):
             getattr(api, command)(recipe, data, out=tmp_path / "unused", exclude=api.read_logs(data))
 
 
+@pytest.mark.slow
 def test_the_tasks_that_two_real_sets_share_are_found(real_data):
     if not (real_data / "agenterrorbench").is_dir():
         pytest.skip("WHOWHEN_DATA has no agenterrorbench/")

@@ -86,6 +86,7 @@ def test_a_value_that_is_put_right_or_leads_nowhere_is_not_spoiled(speaker):
 
 
 @pytest.mark.parametrize("name", ["tau-airline", "tau-retail"])
+@pytest.mark.slow
 def test_real_runs_are_spoiled_only_in_an_agents_step_that_changes_later_ones(real_data, monkeypatch, name):
     monkeypatch.setenv("WHOWHEN_DATA", str(real_data))
     clean = {log.id: log for log in api.read_logs(name) if log.succeeded}

@@ -41,6 +41,7 @@ def hub(tmp_path):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_every_kind_of_copy_gives_the_same_logs(tmp_path, hub):
     from datasets import Dataset, DatasetDict
 
@@ -61,6 +62,7 @@ def test_every_kind_of_copy_gives_the_same_logs(tmp_path, hub):
     assert new_process("show", "who-and-when", "--json", **env).rows() == shown
 
 
+@pytest.mark.slow
 def test_a_hub_without_the_data_is_one_message(hub):
     new_process("show", "who-and-when", **hub[1]).refused("who-and-when", "Check the network")
 

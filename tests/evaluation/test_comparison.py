@@ -99,6 +99,7 @@ def report(out, data, *results):
     return page, json.loads((out / "report.json").read_text())["subsets"][0]
 
 
+@pytest.mark.slow
 def test_the_order_of_results_changes_no_baseline_and_no_gain(server, adapter, tmp_path):
     records = [record | {"mistake_step": 3, "mistake_agent": None} for record in marked_records(22)[24:]]
     data = write_rows(tmp_path / "logs.jsonl", records)
@@ -144,6 +145,7 @@ def test_a_report_lists_disagreements_and_writes_inert_latex_and_csv(tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_pooled_subsets_get_a_section_without_the_others(tmp_path):
     records = [record | {"subset": "abc"[n % 3]} for n, record in enumerate(marked_records(6))]
     data = write_rows(tmp_path / "logs.jsonl", records)

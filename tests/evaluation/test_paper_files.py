@@ -29,6 +29,7 @@ def figures(result):
     return row["n"], row["agent_accuracy"], row["step_accuracy"]
 
 
+@pytest.mark.slow
 def test_the_launchers_take_the_papers_flags_and_write_its_file(server, folder):
     subset = folder / "Algorithm-Generated"
     flags = [

@@ -72,6 +72,7 @@ def test_changing_a_label_changes_none_of_that_logs_scores(finished, recipe, tmp
         assert after != before  # the other folds learnt from it
 
 
+@pytest.mark.slow
 def test_the_text_is_what_the_model_learns_from(finished, recipe, data, tmp_path):
     assert all(step_accuracy(finished, "classifier", strategy) > 0.75 for strategy in STRATEGIES)
     assert step_accuracy(finished, "structure_ranker") < 0.4
@@ -97,12 +98,14 @@ def test_score_agrees_with_the_run(finished, data):
     )
 
 
+@pytest.mark.slow
 def test_the_frozen_row_is_the_same_recipe_without_lora(finished, recipe, data, tmp_path):
     run(recipe, data, tmp_path, "training.num_train_epochs=0").ok()
     frozen = read_rows(finished / "frozen_backbone.jsonl")
     assert read_rows(tmp_path / "predictions.jsonl") == frozen != read_rows(finished / "predictions.jsonl")
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_and_skips_finished_folds(finished, recipe, data, tmp_path, monkeypatch):
     def interrupted(training, data, train_adapter=protocol.train_adapter):
         if "fold-1" in training.folder.parent.name:

@@ -70,6 +70,7 @@ def test_each_system_is_scored_by_a_model_that_saw_neither_it_nor_its_tasks(reci
     )
 
 
+@pytest.mark.slow
 def test_a_learning_curve_tests_only_the_tasks_that_each_draw_left(recipe, data, tmp_path):
     out, curve = tmp_path / "out", ("protocol.labels=[4,12]", "protocol.draws=2", *QUICK)
     table = whowhen("run", recipe, "--data", data, "--out", out, *curve).ok().out

@@ -170,6 +170,7 @@ def rankings(path, data, wrong=()):
     return write_rows(path, rows)
 
 
+@pytest.mark.slow
 def test_fusing_warns_of_the_data_once(held_out, data, tmp_path):
     unlabelled = write_rows(
         tmp_path / "more.jsonl", [record(id="bare", mistake_step=None, mistake_agent=None)]

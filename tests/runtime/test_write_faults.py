@@ -135,6 +135,7 @@ def test_an_empty_folder_is_filled_although_its_parent_is_read_only(commands, tm
     assert len(read_logs(out)) == 8 and not list(out.glob(".*"))
 
 
+@pytest.mark.slow
 def test_a_job_that_turned_read_only_is_kept_and_a_finished_one_still_answers(unbroken, tmp_path):
     (command, whole), out = unbroken, tmp_path / "out"
     stopped(on_full_disk((*command, out), r"mkdir.*checkpoint-6"), FULL)
@@ -177,6 +178,7 @@ def printing_to(output, *arguments):
 
 # The first fails only when the buffer is emptied at the end.
 @pytest.mark.parametrize("arguments", [["--version"], ["--help"], ["show", "sample"]])
+@pytest.mark.slow
 def test_standard_output_on_a_full_disk_is_one_message(arguments):
     with open("/dev/full", "w") as full:  # noqa: PTH123
         printing_to(full, *arguments).refused("Standard output", "No space left", FULL)

@@ -92,6 +92,7 @@ def test_an_evaluation_pass_leaves_nf4_gradients_as_they_were(generator, data):
 
 
 @pytest.mark.parametrize(("kind", "epochs"), [("recipe", 1), ("generator_recipe", 0.4)])
+@pytest.mark.slow
 def test_activation_checkpointing_runs_layers_again_and_changes_no_weight(train, kind, epochs, tmp_path):
     passes = Counter()
     with register_module_forward_pre_hook(lambda module, _: passes.update([(flag, type(module))])):
@@ -118,6 +119,7 @@ def test_a_classifiers_batch_is_one_pass_and_equals_its_logs_alone(train, tmp_pa
     torch.testing.assert_close(weights(tmp_path / "out"), weights(tmp_path / "alone"), atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_log_of_32k_tokens_needs_no_square_mask_and_few_logits(tmp_path):
     model = AutoModelForCausalLM.from_pretrained(make_model(tmp_path, "qwen2"))
     del model.model.layers[1:]

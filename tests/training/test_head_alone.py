@@ -89,6 +89,7 @@ def test_a_walk_gets_the_expert_from_its_first_steps(trained, shop):
     assert not head.has_expert(opening_view(head, plain_log(8), 0))
 
 
+@pytest.mark.slow
 def test_labels_at_random_are_not_said_to_help(tmp_path):
     rng = random.Random(0)
     logs = [plain_log(12, rng.randrange(12), id=f"{n}", task_id=f"{n}", task=f"Job {n}") for n in range(40)]

@@ -70,6 +70,7 @@ def test_a_checkpoint_that_lost_data_is_passed_over(unbroken, tmp_path):
     assert contents(out) == expected
 
 
+@pytest.mark.slow
 def test_grpo_resumes_without_repeating_the_supervised_stage(generator_recipe, few, tmp_path, monkeypatch):
     command = ("train", generator_recipe, "--data", few, *SETTINGS, *GRPO, "--out")
     whowhen(*command, tmp_path / "whole").ok()

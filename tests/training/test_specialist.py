@@ -35,6 +35,7 @@ def mixed(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_it_reports_an_estimate_and_then_trains_on_everything(specialist, data, tmp_path):
     command = ("train", specialist, "--data", data, "--out", tmp_path / "model")
     out = whowhen(*command).ok().out
@@ -67,6 +68,7 @@ def test_too_few_tasks_give_a_model_and_a_warning(specialist, tmp_path):
     assert len(api.read_logs(tmp_path)) == 6  # the model beside the logs is not taken for logs
 
 
+@pytest.mark.slow
 def test_injected_faults_are_trained_on_but_never_tested_on(specialist, mixed, tmp_path):
     out = whowhen("run", specialist, "--data", mixed, "--out", tmp_path).ok().out
     assert "12 other logs were trained on too" in out
@@ -84,6 +86,7 @@ def test_injected_faults_are_trained_on_but_never_tested_on(specialist, mixed, t
         assert trained["logs"] == sum(folds.get(log.task_id) != fold for log in logs)
 
 
+@pytest.mark.slow
 def test_a_prompted_judge_is_evaluated_on_mixed_data(base_model, mixed, tmp_path):
     command = ("eval", "--model", base_model, "--data", mixed, "--strategy", "all_at_once", "--no-reasons")
     assert "12 of the logs are synthetic" in whowhen(*command, "--out", tmp_path).ok().out

@@ -142,6 +142,7 @@ def test_rewards_read_the_answer_after_one_finished_thought(cutter):
     assert sampled(right) == [0, 0, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_thinker_is_trained_used_and_exported(generator_recipe, tmp_path, monkeypatch):
     records, out, seen, prompts = marked_records(2), tmp_path / "out", [], []
     records[0]["mistake_reason"], records[1]["mistake_reason"] = "price " * 40, None

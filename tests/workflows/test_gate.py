@@ -85,6 +85,7 @@ def test_a_number_keeps_its_text_in_metadata_that_is_stored_as_a_string(tmp_path
 
 
 @pytest.mark.parametrize("good", ["a1", "z1"])
+@pytest.mark.slow
 def test_the_newest_commit_is_set_against_each_other_one_whatever_their_names(tmp_path, good):
     bad, middling = {"refund": 80, None: 20}, {"refund": 40, None: 60}
     path = runs_file(tmp_path, {"m2": bad, good: {"refund": 5, None: 95}, "c3": middling})

@@ -71,6 +71,7 @@ def test_a_file_a_pipe_an_id_patterns_eval_and_the_api_agree(name, files, reques
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.slow
 def test_each_strategys_scores_change_with_the_text_weights(adapter, data, strategy, tmp_path):
     deaf = shutil.copytree(adapter, tmp_path / "deaf")
     tensors = load_file(deaf / "heads.safetensors")

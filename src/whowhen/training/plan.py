@@ -96,7 +96,7 @@ def memory(recipe: Recipe, pass_tokens: int, rank_count: int, prompt_tokens: int
     whole = 1 if recomputes(recipe, _on_gpu(recipe)) else tuned  # layers whose activations are all held
     layers = whole * kept + (tuned * entry if whole < tuned else 0)
     logits = 0 if recipe.kind == "classifier" else 12 * answer_tokens(recipe.input) * text.vocab_size
-    activations = [pass_tokens * (layers + passing) + logits]
+    activations: list[float] = [pass_tokens * (layers + passing) + logits]
     if prompt_tokens:
         sampling = Sampling.of(recipe, rank_count)
         length = prompt_tokens + sampling.completion_tokens

@@ -125,6 +125,7 @@ def test_the_cache_keeps_int8_states_apart(tmp_path):
 
 
 @needs_vnni
+@pytest.mark.slow
 def test_int8_is_used_only_when_asked_for(recipe, data, tmp_path):
     out = tmp_path / "adapter"
     whowhen("train", recipe, "--data", data, "--out", out, "--hardware", "int8").ok()

@@ -194,6 +194,7 @@ def test_a_classifier_is_trained_stored_and_used(recipe, family, few, tmp_path, 
         ("qwen3_5", ["training.batch_tokens=2000"], "in_proj_qkv.lora_B.weight"),
     ],
 )
+@pytest.mark.slow
 def test_a_generator_is_trained_stored_and_exported(
     generator_recipe, family, few, tmp_path, name, options, tensor
 ):

@@ -45,6 +45,7 @@ def test_the_page_has_the_terminals_patterns_verdicts_and_caveats(tab, opened, n
     assert ("%" in "".join(texts(tab, ".rate"))) == summary["rated"]
 
 
+@pytest.mark.slow
 def test_a_rises_examples_are_from_where_it_rose_and_a_rates_row_lists_its_runs(tab, opened):
     (risen,) = [row for row in opened("rise") if row["changed"]]
     assert [example["value"] for example in risen["examples"]] == ["1.10"] * 3
@@ -64,6 +65,7 @@ def leave_box(tab):
     tab.evaluate("document.activeElement.blur()")
 
 
+@pytest.mark.slow
 def test_a_rise_stays_and_is_out_of_date_when_marks_move_its_runs(tab, opened):
     verdict = opened("small")[0]["summary"]["verdict"]
     assert "1 pattern changed" in verdict
@@ -87,6 +89,7 @@ def test_a_label_that_names_only_an_agent_opens_that_agents_step(tab, opened):
     assert place(tab) == (example["id"], example["step"])
 
 
+@pytest.mark.slow
 def test_marks_give_the_patterns_that_the_terminal_gives_with_their_export(tab, opened, tmp_path):
     opened("small")
     tab.click("#blamed .tally")

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from fake_server import completion
 from pages import TAUGHT, act, answer, export, exported, imported, log, own_mark, place, press, read_with
 from playwright.sync_api import expect
@@ -20,6 +21,7 @@ def undated(path):
     return [row | {"exported": None} for row in read_rows(path)]
 
 
+@pytest.mark.slow
 def test_labels_marked_on_the_page_train_a_model(tab, tmp_path, adapter, recipe):
     records = marked_records(tasks=5)
     bare = [{key: value for key, value in row.items() if not key.startswith("mistake")} for row in records]

@@ -45,7 +45,7 @@ class Cause:
     def diagnosis(self) -> str:
         """Return what a label or a chat model says went wrong and how to fix it, or nothing."""
         step, reason, fix = self.example.step, self.example.reason, self.example.fix
-        if step is None or not has_words(reason):
+        if step is None or not reason or not has_words(reason):
             return ""
         return f"{reason} Fix: {fix}" if fix else reason
 
