@@ -7,6 +7,7 @@ import gc
 import random
 import time
 from itertools import product
+from statistics import mean, median
 
 import numpy as np
 
@@ -55,23 +56,26 @@ def runs_with_reasons(count: int) -> list[Trajectory]:
 
 
 def seconds(logs: list[Trajectory]) -> float:
-    """Time the grouping and titling, as the best of three."""
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        patterns = group_failures(logs, {}).patterns
-        times.append(time.process_time() - start)
+    """Time the grouping and titling."""
+    start = time.process_time()
+    patterns = group_failures(logs, {}).patterns
+    taken = time.process_time() - start
     assert sum(len(own.runs) for own in patterns[:20]) > 0.45 * len(logs), "the problems were not found"
-    return min(times)
+    return taken
+
+
+def growth() -> str:
+    """A processor's speed drifts, so the sizes take turns with equal work, and the median round counts."""
+    few, many = runs_with_reasons(1000), runs_with_reasons(10_000)
+    seconds(few)  # which imports scipy
+    rounds = [(seconds(many), mean(seconds(few) for _ in range(10))) for _ in range(7)]
+    taken, ratio = median(long for long, _ in rounds), median(long / short for long, short in rounds)
+    return f"10,000 runs with reasons take {taken:.1f} seconds, {ratio:.1f} times as long as 1,000"
 
 
 if __name__ == "__main__":
     gc.set_threshold(100_000)  # as the command does
-    few, many = seconds(runs_with_reasons(1000)), seconds(runs_with_reasons(10_000))
-    print(
-        f"10,000 runs with reasons take {many:.1f} seconds, {many / few:.1f} times as long as 1,000",
-        flush=True,
-    )
+    print(growth(), flush=True)
     for name, design in DESIGNS.items():
         alarms = sum(bool(drawn(*design, RATES, seed)) for seed in range(SEEDS))
         one, spread = (

@@ -72,6 +72,7 @@ def test_neither_the_order_of_runs_nor_their_release_moves_a_run(patterns, runs)
 @pytest.mark.parametrize("seed", range(3))
 def test_planted_problems_are_found_whole_over_several_batches_in_any_order(seed, monkeypatch):
     monkeypatch.setattr(reasons, "_BATCH", 30)
+    monkeypatch.setattr(reasons, "_LARGEST", 20)
     rng = random.Random(seed)
     words = ["".join(rng.choices("bcfhklmnprtv", k=4)) for _ in range(3000)]
     problems = [rng.sample(words, 9) for _ in range(4)]

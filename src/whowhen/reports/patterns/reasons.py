@@ -22,7 +22,9 @@ Matrix = Any  # scipy's sparse array, with a row for each text or group
 
 _ALIKE = 0.17  # the mean cosine between the reasons of two groups
 _SAME_WORDS = 0.44  # the cosine between two groups' mean vectors
-_BATCH = 500  # new reasons meet only as many groups, the largest, so that time grows in line with the runs
+_SHARED = 0.3  # of a group's other texts have a word that is typical of it
+# Each batch of reasons meets only the largest groups so far, so that time grows in line with the runs.
+_BATCH, _LARGEST = 500, 200
 _FILLERS = set(
     b"a about after again agent agents also although an and are as assistant at be because been before both "
     b"but by could customer did do does each fix for from had has have he her here his in into is it its "
@@ -102,7 +104,7 @@ def alike(texts: Sequence[str]) -> list[Group]:
     for start in range(0, len(new), _BATCH):
         groups += new[start : start + _BATCH]
         groups = sorted(_joined(groups, _means(groups, vectors), _ALIKE), key=len, reverse=True)
-        groups, small = groups[:_BATCH], small + groups[_BATCH:]
+        groups, small = groups[:_LARGEST], small + groups[_LARGEST:]
     groups = _joined(groups, _unit(_means(groups, vectors)), _SAME_WORDS)
     return [[order[row] for row in group] for group in groups + small]
 
@@ -112,11 +114,11 @@ def first_sentence(text: str) -> str:
 
 
 def typicality(candidates: Sequence[str], texts: Sequence[str]) -> list[float]:
-    """Score how well each candidate stands for the texts: by the words that they share, in few words."""
+    """Score how well each candidate stands for the texts. A word that few of them share counts against it."""
     uses = Counter(term for text in texts for term in _terms(text))
     scores = []
     for candidate in candidates:
-        terms = _terms(candidate)
-        particulars = sum(any(map(str.isdecimal, word)) for word in candidate.split())  # of one run only
-        scores.append(sum(uses[term] - 1 for term in terms) / math.sqrt(1 + len(terms) + 6 * particulars))
+        shares = [(uses[term] - 1) / max(1, len(texts) - 1) for term in _terms(candidate) if b" " not in term]
+        particulars = sum(any(map(str.isdigit, word)) for word in candidate.split())  # true of one run only
+        scores.append(math.fsum(shares) - _SHARED * (len(shares) + particulars))
     return scores

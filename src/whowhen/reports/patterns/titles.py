@@ -1,11 +1,21 @@
 """A pattern's title and fix, where no judge writes them."""
 
+import re
 from collections.abc import Sequence
 
 from whowhen.records import FAULTS, name_key
 from whowhen.reports.patterns.reasons import first_sentence, typicality
 
 _LONGEST = 300  # characters of a title
+_SHORTEST = 40  # of a sentence's start that can stand alone
+_ADDITION = re.compile(r", (?:and|so|which|then|but|while) |; ")
+
+
+def _openings(reason: str) -> list[str]:
+    """Return a reason's first sentence, also without each clause that it adds."""
+    sentence = first_sentence(reason)[: _LONGEST * 2]
+    ends = [found.start() for found in _ADDITION.finditer(sentence, _SHORTEST)]
+    return [sentence, *(f"{sentence[:end]}." for end in ends)]
 
 
 def _most_typical(candidates: Sequence[str], texts: Sequence[str]) -> str:
@@ -14,7 +24,7 @@ def _most_typical(candidates: Sequence[str], texts: Sequence[str]) -> str:
 
 def typical_title(reasons: Sequence[str]) -> str:
     """Return the opening sentence that best stands for all the reasons."""
-    title = _most_typical([first_sentence(reason) for reason in reasons], reasons)
+    title = _most_typical([own for reason in reasons for own in _openings(reason)], reasons)
     return title if len(title) <= _LONGEST else f"{title[: _LONGEST - 3]}..."
 
 
