@@ -19,6 +19,7 @@ from whowhen.logs.read_options import ReadOptions, cut_off, read_instructions
 from whowhen.models.chat_models import ChatModel
 from whowhen.models.load import load
 from whowhen.models.model import Model as Model
+from whowhen.models.model import require_one_log
 from whowhen.models.options import Folder, Keywords, ModelName, Options, Plugin, as_path
 from whowhen.recipe import hardware as machine
 from whowhen.records import Attribution, Trajectory
@@ -139,8 +140,7 @@ def build_prompt(
 
     They are those that it gets under `all_at_once`, and a generator was trained on prompts made the same way.
     """
-    if not isinstance(log, Trajectory):
-        raise TypeError(f"log should be one Trajectory from whowhen.read_logs, not a {type(log).__name__}")
+    require_one_log(log)
     if not isinstance(model, Model):
         model = load(model, Options.of(**options))
     elif options:
@@ -163,9 +163,7 @@ def write_batch(
     `load_model` and `evaluate` take the batch's output as `replies`.
     """
     loaded = _loaded(model, Options.of(path, **options))
-    attributing.gather_requests(
-        loaded, _listed(logs), loaded.strategies([strategy or loaded.default_strategy])
-    )
+    attributing.gather_requests(loaded, _listed(logs), loaded.one_strategy(strategy))
     return loaded.options.ledger.settle()
 
 
@@ -219,7 +217,7 @@ def find_patterns(
         model = _loaded(model, given)
     elif others := [name for name, value in options.items() if name != "mask" and value is not None]:
         raise TypeError(f"a loaded Model takes no {others[0]}. Pass the model's name")
-    strategies = model.strategies([strategy or model.default_strategy])
+    strategies = model.one_strategy(strategy)
     masking = given.masking if "mask" in options else model.options.masking
     report, _ = finding.find(model, logs, strategies, values, masking)
     model.options.ledger.settle(strict=False)

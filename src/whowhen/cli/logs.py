@@ -55,7 +55,7 @@ def attribute(
 ) -> None:
     """Name the agent and the step that made each run fail."""
     loaded = load(model, flags.options(as_json, judge=judge, ask_below=ask_below, explain=explain))
-    strategies = loaded.strategies([strategy or loaded.default_strategy])
+    strategies = loaded.one_strategy(strategy)
     if flags.dry_run and explain:
         raise InputError("--dry-run doesn't count --explain, which adds one request a log. Leave it out.")
     if html:

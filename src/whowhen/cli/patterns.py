@@ -62,7 +62,7 @@ def patterns(
     """Group failed runs by what went wrong, and say which groups changed."""
     options = flags.options(judge=judge, ask_below=ask_below)
     loaded = load(model, options)
-    strategies = loaded.strategies([strategy or loaded.default_strategy])
+    strategies = loaded.one_strategy(strategy)
     if fail_on_rise and by is None:
         raise InputError("--fail-on-rise compares the values of a key. Add --by, as in --by release.")
     if html or fail_on_rise:

@@ -27,6 +27,11 @@ logger = logging.getLogger(__name__)
 _ANSWER = TypeAdapter(Attribution)
 
 
+def require_one_log(log: object) -> None:
+    if not isinstance(log, Trajectory):
+        raise TypeError(f"log should be one Trajectory from whowhen.read_logs, not a {type(log).__name__}")
+
+
 class Model(ABC):
     """What `load_model` returns. Use each one from one thread at a time.
 
@@ -50,12 +55,13 @@ class Model(ABC):
 
     def attribute(self, log: Trajectory, strategy: Plugin | None = None) -> Attribution:
         """Name the agent and the step that made this run fail."""
-        if not isinstance(log, Trajectory):
-            raise TypeError(
-                f"log should be one Trajectory from whowhen.read_logs, not a {type(log).__name__}"
-            )
-        ((_, answer),) = answer_all(self, [log], self.strategies([strategy or self.default_strategy]))
+        require_one_log(log)
+        ((_, answer),) = answer_all(self, [log], self.one_strategy(strategy))
         return answer
+
+    def one_strategy(self, asked: Plugin | None) -> list[str]:
+        """As `strategies`, for a command that answers each log once."""
+        return self.strategies([asked or self.default_strategy])
 
     def strategies(self, asked: Sequence[Plugin] = ()) -> list[str]:
         """Check the strategies that a user asked for, and return their names, or else the usual ones."""

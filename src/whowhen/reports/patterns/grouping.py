@@ -162,12 +162,13 @@ def group_failures(
     if values:
         groups = [[cause.with_value(values.of.get(cause.example.id)) for cause in own] for own in groups]
         tables = tables_of([[cause.example.id for cause in own] for own in groups], outcomes, values)
-    if values and not obstacle(outcomes, values):
-        if _reasons_are_uneven(causes, outcomes, values):
-            notes.append(_UNEVEN)
-        else:
-            found = list(changes(tables, values.order))
-    changed = None if _UNEVEN in notes else [change for change in found if change]
+    comparable = values and not obstacle(outcomes, values)
+    uneven = values and comparable and _reasons_are_uneven(causes, outcomes, values)
+    if uneven:
+        notes.append(_UNEVEN)
+    elif values and comparable:
+        found = list(changes(tables, values.order))
+    changed = None if uneven else [change for change in found if change]
     summary = summary_of(logs, outcomes, values, changed, notes)
 
     patterns = []

@@ -22,7 +22,7 @@ Matrix = Any  # scipy's sparse array, with a row for each text or group
 
 _ALIKE = 0.17  # the mean cosine between the reasons of two groups
 _SAME_WORDS = 0.44  # the cosine between two groups' mean vectors
-_SHARED = 0.3  # of a group's other texts have a word that is typical of it
+_SHARED = 0.3  # a word is typical of a group if more than this share of its other texts have it
 # Each batch of reasons meets only the largest groups so far, so that time grows in line with the runs.
 _BATCH, _LARGEST = 500, 200
 _FILLERS = set(
